@@ -1,0 +1,1 @@
+"""Agents that route jobs: value nets, policies, and the rules that join them."""

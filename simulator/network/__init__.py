@@ -1,0 +1,1 @@
+"""The network model, random networks, exact solutions and measures of structure."""

@@ -1,0 +1,314 @@
+"""An open queueing network as an immutable value."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from simulator import _checks
+from simulator.network import graph
+
+DISTRIBUTIONS = ("exponential", "fixed", "gamma", "lognormal")
+MAX_SERVERS = 10_000_000
+ROUNDING = 1e-9  # a row of routing this close to 1 is taken to sum to 1
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """New rates from time `at` on: a shift in load, a slowdown, or a planned breakdown or repair.
+
+    Parameters
+    ----------
+    at : float
+        When the change takes effect.
+    arrival, service : float or array_like, shape (nodes,), optional
+        The new rates; what is left out stays as it was. A service rate of 0 stops the node until a later change.
+        Jobs in service keep the work already done.
+    """
+
+    at: float
+    _: KW_ONLY
+    arrival: Any = None
+    service: Any = None
+
+
+class Network:
+    """An open network of first-come, first-served queues with Poisson arrivals and unlimited waiting room.
+
+    Every option that describes a node takes one value for all nodes or one value for each.
+
+    Parameters
+    ----------
+    arrival : array_like, shape (nodes,)
+        Rate of jobs from outside.
+    service : array_like, shape (nodes,)
+        Rate of one server: the inverse of the mean service time.
+    routing : array_like or sparse array, shape (nodes, nodes)
+        Chance that a job goes from the row's node to the column's. What a row lacks of 1 leaves the network.
+        A zero stored in a sparse matrix is an arc that is unused now, but open to agents.
+    servers : int or array_like
+        Servers that share the node's queue.
+    distribution : {"exponential", "fixed", "gamma", "lognormal"} or a sequence of them
+        Distribution of the service time.
+    variation : float or array_like
+        Standard deviation over mean of gamma and log-normal service times. Erlang-k is gamma with 1/√k.
+    failure, repair : float or array_like
+        Rates at which the whole node breaks down, busy or not, and is repaired. Service resumes where it stopped.
+    changes : sequence of Change
+        Rates that take over at given times.
+    names : sequence, optional
+        A label for each node, used in results and messages. The default is 0, 1, 2, ….
+
+    Attributes
+    ----------
+    first_arc : ndarray, shape (nodes + 1,)
+        Node i's arcs are ``first_arc[i]:first_arc[i + 1]``.
+    source, target, probability : ndarray, shape (arcs,)
+        The arcs, sorted by source and then target.
+    """
+
+    arrival: np.ndarray
+    service: np.ndarray
+    servers: np.ndarray
+    distribution: np.ndarray
+    variation: np.ndarray
+    failure: np.ndarray
+    repair: np.ndarray
+    changes: tuple[Change, ...]
+    names: Sequence[Hashable]
+    first_arc: np.ndarray
+    target: np.ndarray
+    probability: np.ndarray
+
+    def __init__(
+        self,
+        arrival: ArrayLike,
+        service: ArrayLike,
+        routing: ArrayLike | sparse.sparray,
+        *,
+        servers: ArrayLike = 1,
+        distribution: str | Sequence[str] = "exponential",
+        variation: ArrayLike = 1.0,
+        failure: ArrayLike = 0.0,
+        repair: ArrayLike = 0.0,
+        changes: Iterable[Change] = (),
+        names: Iterable[Hashable] | None = None,
+    ) -> None:
+        matrix = _square_matrix(routing)
+        names = _node_names(names, matrix.shape[0])
+        self.__setstate__(
+            {
+                "names": names,
+                "arrival": _rates("arrival rate", arrival, names),
+                "service": _rates("service rate", service, names, positive=True),
+                "servers": _servers(servers, names),
+                "distribution": _distributions(distribution, names),
+                "variation": _rates("variation", variation, names, positive=True),
+                "failure": _rates("failure rate", failure, names),
+                "repair": _rates("repair rate", repair, names),
+                "changes": _changes(changes, names),
+                "first_arc": matrix.indptr.astype(np.int64),
+                "target": matrix.indices.astype(np.int64),
+                "probability": matrix.data,
+            }
+        )
+        self._check_nodes()
+        self._check_routing()
+
+    @property
+    def nodes(self) -> int:
+        """The number of nodes."""
+        return len(self.names)
+
+    @property
+    def arcs(self) -> int:
+        """The number of arcs."""
+        return len(self.target)
+
+    @property
+    def source(self) -> np.ndarray:
+        return np.repeat(np.arange(self.nodes), self.out_degree)
+
+    @property
+    def out_degree(self) -> np.ndarray:
+        """Arcs that leave each node, shape (nodes,)."""
+        return np.diff(self.first_arc)
+
+    @property
+    def in_degree(self) -> np.ndarray:
+        """Arcs that enter each node, shape (nodes,)."""
+        return np.bincount(self.target, minlength=self.nodes)
+
+    @property
+    def routing(self) -> sparse.csr_array:
+        """A copy of the routing matrix."""
+        return self.matrix(self.probability)
+
+    @property
+    def forwarding(self) -> np.ndarray:
+        """The chance that a job goes on from each node rather than leaving, shape (nodes,)."""
+        total = np.bincount(self.source, self.probability, self.nodes)
+        return np.where(np.abs(total - 1) <= ROUNDING, 1.0, total)
+
+    def matrix(self, values: ArrayLike) -> sparse.csr_array:
+        """Put one value for each arc into a sparse (nodes, nodes) matrix."""
+        return sparse.csr_array((values, self.target, self.first_arc), shape=(self.nodes, self.nodes), copy=True)
+
+    def replace(self, **options: Any) -> "Network":
+        """Copy the network, with some of the constructor's arguments replaced."""
+        return Network(**self._options() | options)
+
+    def at(self, time: float) -> "Network":
+        """Return the network with the rates that are in force at `time`, and no changes."""
+        arrival, service = self.arrival, self.service
+        for change in self.changes:
+            if change.at <= time:
+                arrival = arrival if change.arrival is None else change.arrival
+                service = service if change.service is None else change.service
+        return self.replace(arrival=arrival, service=service, changes=())
+
+    def acyclic_order(self, purpose: str) -> np.ndarray:
+        """Order the nodes from sources to sinks, or refuse on behalf of `purpose` if there is a cycle."""
+        order = graph.topological_order(self.routing)
+        if order is None:
+            name = self.names[graph.node_on_cycle(self.routing)]
+            raise ValueError(
+                f"node {name!r} lies on a cycle, and {purpose} only on networks without cycles; "
+                "remove an arc of the cycle, or keep to fixed routing"
+            )
+        return order
+
+    def _options(self) -> dict[str, Any]:
+        arcs = ("first_arc", "target", "probability")
+        return {name: value for name, value in vars(self).items() if name not in arcs} | {"routing": self.routing}
+
+    def _check_nodes(self) -> None:
+        unshaped = np.isin(self.distribution, ("exponential", "fixed")) & (self.variation != 1)
+        rule = 'applies only to distribution="gamma" or "lognormal"'
+        _refuse(unshaped, self.names, self.variation, "variation", rule, "choose one of those or leave it at 1")
+        doomed = (self.failure > 0) & (self.repair == 0)
+        _refuse(doomed, self.names, self.repair, "repair rate", "must be above 0 where nodes fail", "give repair=")
+
+    def _check_routing(self) -> None:
+        if (bad := np.flatnonzero(~(self.probability >= 0))).size:
+            source, target = self.names[self.source[bad[0]]], self.names[self.target[bad[0]]]
+            raise ValueError(
+                f"routing from node {source!r} to node {target!r}: a probability must be 0 or more, "
+                f"got {self.probability[bad[0]]}; correct that entry"
+            )
+        forwarding = self.forwarding
+        _refuse(forwarding > 1, self.names, forwarding, "routing row", "must sum to at most 1", "scale the row down")
+        if (node := graph.trapped_node(self.routing, forwarding < 1)) is not None:
+            raise ValueError(
+                f"node {self.names[node]!r} is on a loop that jobs can never leave; "
+                "make a routing row of the loop sum to less than 1, or add an arc out of it"
+            )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        changed = [rates for change in state["changes"] for rates in (change.arrival, change.service)]
+        for value in [*state.values(), *changed]:
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        vars(self).update(state)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"a Network cannot be changed; make a new one with network.replace({name}=...)")
+
+    def _value(self) -> tuple[object, ...]:
+        arrays = [value.tobytes() for value in vars(self).values() if isinstance(value, np.ndarray)]
+        changes = [
+            (change.at, *(None if rates is None else rates.tobytes() for rates in (change.arrival, change.service)))
+            for change in self.changes
+        ]
+        return (self.names, *arrays, *changes)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Network) and self._value() == other._value()
+
+    def __hash__(self) -> int:
+        return hash(self._value())
+
+    def __repr__(self) -> str:
+        return f"<Network: {self.nodes:,} nodes, {self.arcs:,} arcs, {self.arrival.sum():.4g} arrivals per unit time>"
+
+
+def _refuse(bad: np.ndarray, names: Sequence[Hashable], values: np.ndarray, what: str, rule: str, way: str) -> None:
+    if bad.any():
+        node = int(np.argmax(bad))
+        raise ValueError(f"node {names[node]!r}: the {what} {rule}, got {values[node].item()!r}; {way}")
+
+
+def _square_matrix(routing: Any) -> sparse.csr_array:
+    try:
+        matrix = routing if sparse.issparse(routing) else np.asarray(routing, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"routing must be a matrix of numbers ({error}); give one row for each node") from None
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
+        raise ValueError(f"routing must be square, got shape {matrix.shape}; give a row and a column for each node")
+    result = sparse.csr_array(matrix, dtype=float, copy=True)
+    result.sum_duplicates()
+    return result
+
+
+def _node_names(names: Iterable[Hashable] | None, nodes: int) -> Sequence[Hashable]:
+    if names is None:
+        return range(nodes)
+    labels = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
+    if labels == tuple(range(nodes)):
+        return range(nodes)
+    if len(labels) != nodes or len(set(labels)) != nodes:
+        raise ValueError(
+            f"names must hold {nodes} different labels, got {len(set(labels))} among {len(labels)}; "
+            "give each node its own"
+        )
+    return labels
+
+
+def _per_node(what: str, values: Any, nodes: int, dtype: type) -> np.ndarray:
+    try:
+        array: np.ndarray = np.asarray(values, dtype=dtype)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"the {what} must be numeric ({error}); give one number, or one for each node") from None
+    if array.shape not in ((), (nodes,)):
+        raise ValueError(f"the {what} has shape {array.shape} for {nodes} nodes; give one value, or one for each node")
+    return np.broadcast_to(array, (nodes,)).copy()
+
+
+def _rates(what: str, values: Any, names: Sequence[Hashable], *, positive: bool = False) -> np.ndarray:
+    rates = _per_node(what, values, len(names), float)
+    valid = np.isfinite(rates) & (rates > 0 if positive else rates >= 0)
+    _refuse(~valid, names, rates, what, f"must be finite and {'above 0' if positive else '0 or more'}", "correct it")
+    return rates
+
+
+def _servers(values: ArrayLike, names: Sequence[Hashable]) -> np.ndarray:
+    counts = _rates("number of servers", values, names, positive=True)
+    _refuse(counts != np.floor(counts), names, counts, "number of servers", "must be whole", "round it")
+    if counts.sum() > MAX_SERVERS:
+        raise ValueError(f"a network has at most {MAX_SERVERS:,} servers, got {counts.sum():,.0f}; use fewer")
+    return counts.astype(np.int64)
+
+
+def _distributions(values: str | Sequence[str], names: Sequence[Hashable]) -> np.ndarray:
+    kinds = _per_node("distribution", values, len(names), str)
+    way = f"choose from {', '.join(map(repr, DISTRIBUTIONS))}"
+    _refuse(~np.isin(kinds, DISTRIBUTIONS), names, kinds, "distribution", "must be a known one", way)
+    return kinds.astype(np.array(DISTRIBUTIONS).dtype)
+
+
+def _changes(changes: Iterable[Change], names: Sequence[Hashable]) -> tuple[Change, ...]:
+    checked = []
+    for change in [changes] if isinstance(changes, Change) else changes:
+        if not isinstance(change, Change):
+            raise ValueError(f"changes must hold Change objects, got {change!r}; write Change(at, arrival=...)")
+        at = _checks.number("the time of a change", change.at, 0)
+        rates = {
+            kind: _rates(f"{kind} rate from time {at:g}", values, names)
+            for kind, values in (("arrival", change.arrival), ("service", change.service))
+            if values is not None
+        }
+        checked.append(Change(at, **rates))
+    return tuple(sorted(checked, key=lambda change: change.at))

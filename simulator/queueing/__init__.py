@@ -1,0 +1,1 @@
+"""The discrete-event simulation of a network, and its statistics."""
