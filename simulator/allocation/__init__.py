@@ -1,0 +1,35 @@
+"""Self-organising task and resource allocation, and its use in a wireless sensor network (Creech, chapters 8 to 12).
+
+Pair a system with agents, and `simulate` them:
+
+==============  ==================================================
+TaskSystem      AtaRia, Boltzmann, Resetting, Uniform, Optimal
+ResourceSystem  MgRao, Uniform, Optimal
+SensorNetwork   Htao, QRouting
+==============  ==================================================
+
+`_memory`, `_trends` and `_learner` make up ATA-RIA, and `_weights` is MG-RAO. `_tasks` and `_resources` each run one
+of them, and `_sensors` runs both as HTAO.
+"""
+
+from simulator.allocation.agents import AtaRia, Boltzmann, Htao, MgRao, Optimal, QRouting, Resetting, Uniform
+from simulator.allocation.run import Outcome, simulate
+from simulator.allocation.systems import SYSTEMS, Objectives, ResourceSystem, SensorNetwork, TaskSystem
+
+__all__ = [
+    "SYSTEMS",
+    "AtaRia",
+    "Boltzmann",
+    "Htao",
+    "MgRao",
+    "Objectives",
+    "Optimal",
+    "Outcome",
+    "QRouting",
+    "Resetting",
+    "ResourceSystem",
+    "SensorNetwork",
+    "TaskSystem",
+    "Uniform",
+    "simulate",
+]

@@ -1,0 +1,318 @@
+"""The sensor network, in which tasks are relayed: HTAO and Q-routing. The sink is the agent after the last sensor."""
+
+import math
+from dataclasses import astuple
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from simulator._jit import inline, jit
+from simulator._random import integer, new_state, uniform
+from simulator.allocation._draws import CHOICES, EVENTS, world_generator
+from simulator.allocation._learner import (
+    MAX_ACTIONS,
+    Policy,
+    Turn,
+    category_of,
+    choose,
+    complete,
+    drop,
+    fail,
+    new_learners,
+    search,
+    target,
+)
+from simulator.allocation._memory import ALLOC, EXEC, NONE, Memory, check_size, link, meet, release
+from simulator.allocation._objectives import battery_state, closeness, path_cost, resilience
+from simulator.allocation._weights import Shares, credit, new_shares
+from simulator.allocation.agents import Htao, SensorAgents
+from simulator.allocation.systems import SensorNetwork
+
+LINK_RANGE = 0.2  # first contacts are drawn with weight exp(−distance / LINK_RANGE)
+
+TALLY = np.dtype(
+    [(name, "f8") for name in ("utility", "quality", "covered", "completed", "hops", "executors", "energy", "working")]
+)
+NODE = np.dtype(
+    [("x", "f8"), ("y", "f8"), ("charge", "f8"), ("executed", "i8"), ("relayed", "i8"), ("busy", "?"), ("failed", "?")],
+    align=True,
+)
+HOP = np.dtype([("agent", "i8"), ("action", "i8")])
+
+
+class Rules(NamedTuple):
+    """The numbers of a `SensorNetwork`."""
+
+    objectives: tuple[float, ...]  # cost, energy, distribution, quality
+    composites: int
+    transmit_cost: float
+    execute_cost: float
+    reserve: float
+    harvest: float
+    max_range: float
+    failure: float
+    disruption: tuple[int, int]
+
+
+class World(NamedTuple):
+    """The field, and the task under way."""
+
+    nodes: np.ndarray  # (agents,) of NODE
+    demand: np.ndarray  # (demand points, 2)
+    paths: np.ndarray  # (demand points, hops + 1) of HOP: the latest path of each task, padded with NONE
+    visited: np.ndarray  # (agents,): who is on the path under way
+    charges: np.ndarray  # (hops + 1,): scratch space
+    rules: Rules
+    events: np.ndarray
+
+
+class SensorRun:
+    """One run of a `SensorNetwork`."""
+
+    tally = TALLY
+
+    def __init__(self, system: SensorNetwork, agents: SensorAgents, seed: int) -> None:
+        generator = world_generator(seed)
+        positions = np.vstack([_points(system.sensors, 0.0, generator), system.sink])
+        demand = _points(system.demand_points, 0.3, generator)
+        sensors = len(positions) - 1
+        if isinstance(agents, Htao):
+            known = _first_contacts(positions, system.knowledge, generator)
+            self.memory, self.policy = new_learners(agents.tasks, known, sensors, len(demand), system.neighbourhood)
+        else:
+            check_size(sensors + 1, sensors, len(demand), "Q-routing links every pair, so use Htao or fewer sensors")
+            known = np.where(np.eye(sensors + 1, sensors), NONE, np.arange(sensors))
+            self.memory, self.policy = new_learners(agents, known, sensors, len(demand), sensors)
+        self.shares = new_shares(agents.resources, sensors, 1, len(demand))
+
+        nodes = np.zeros(sensors + 1, NODE)
+        nodes["x"], nodes["y"], nodes["charge"] = *positions.T, 1.0
+        longest = min(system.max_hops, sensors) + 1
+        paths = np.full((len(demand), longest), NONE, HOP)
+        self.world = World(
+            nodes,
+            demand,
+            paths,
+            np.zeros(sensors + 1, bool),
+            np.zeros(longest),
+            _rules(system),
+            new_state(seed, EVENTS),
+        )
+        self.random = new_state(seed, CHOICES)
+
+    def advance(self, tallies: np.ndarray, first: int) -> None:
+        """Run one episode for each tally, numbered from `first`."""
+        _advance(self.world, self.memory, self.policy, self.shares, tallies, first, self.random)
+
+    def history(self, tallies: np.ndarray) -> dict[str, np.ndarray]:
+        """Turn tallies into measures."""
+        tasks, completed = self.world.rules.composites * len(self.world.demand), tallies["completed"].clip(1)
+        coverage, availability = tallies["covered"] / tasks, tallies["working"] / (len(self.world.nodes) - 1)
+        return {
+            "utility": tallies["utility"],
+            "quality": tallies["quality"] / tasks,
+            "energy": tallies["energy"] / tallies["working"].clip(1),
+            "coverage": coverage,
+            "resilience": resilience(coverage, availability),
+            "completion": tallies["completed"] / tasks,
+            "hops": tallies["hops"] / completed,
+            "distinct_executors": tallies["executors"] / completed,
+            "availability": availability,
+        }
+
+    def nodes(self) -> xr.Dataset:
+        """Describe the field as it is now."""
+        nodes = self.world.nodes
+        return xr.Dataset(
+            {
+                **{
+                    name: ("node", nodes[name].copy()) for name in ("x", "y", "charge", "failed", "executed", "relayed")
+                },
+                "weights": (("sensor", "demand_point"), self.shares.weights),
+                "demand_x": ("demand_point", self.world.demand[:, 0]),
+                "demand_y": ("demand_point", self.world.demand[:, 1]),
+                "path": (("demand_point", "hop"), self.world.paths["agent"].copy()),
+            },
+            attrs={"max_range": self.world.rules.max_range},
+        )
+
+
+def _points(given: object, low: float, generator: np.random.Generator) -> np.ndarray:
+    return generator.uniform(low, 1, (given, 2)) if isinstance(given, int) else np.array(given)
+
+
+def _first_contacts(positions: np.ndarray, knowledge: int, generator: np.random.Generator) -> np.ndarray:
+    """Draw whom each agent knows, favouring sensors nearby: a weighted sample by Gumbel's trick."""
+    known = np.empty((len(positions), knowledge), np.int64)
+    for agent, position in enumerate(positions):
+        keys = np.hypot(*(positions[:-1] - position).T) / LINK_RANGE - generator.gumbel(size=len(positions) - 1)
+        keys[agent : agent + 1] = np.inf
+        known[agent] = np.argsort(keys)[:knowledge]
+    return np.where(known == np.arange(len(positions))[:, None], NONE, known)
+
+
+def _rules(system: SensorNetwork) -> Rules:
+    return Rules(
+        objectives=astuple(system.objectives),
+        composites=system.composites,
+        transmit_cost=system.transmit_cost,
+        execute_cost=system.execute_cost,
+        reserve=system.reserve,
+        harvest=system.harvest,
+        max_range=system.max_range,
+        failure=system.failure,
+        disruption=system.disruption,
+    )
+
+
+@inline
+def _distance(node: np.void, x: float, y: float) -> float:
+    return math.sqrt((node["x"] - x) ** 2 + (node["y"] - y) ** 2)
+
+
+@inline
+def _separation(world: World, agent: int, other: int) -> float:
+    return _distance(world.nodes[agent], world.nodes[other]["x"], world.nodes[other]["y"])
+
+
+@inline
+def _spend(world: World, agent: int, energy: float) -> None:
+    if agent < len(world.nodes) - 1:
+        world.nodes[agent]["charge"] -= energy
+
+
+@inline
+def _reconnect(world: World, memory: Memory, agent: int, action: int, random: np.ndarray) -> None:
+    """Replace a last neighbour that has failed by the nearest working sensor, if there is one."""
+    release(memory, agent, action % memory.contacts.shape[1])
+    nearest, shortest = NONE, np.inf
+    for other in range(len(world.nodes) - 1):
+        if other != agent and not world.nodes[other]["failed"] and _separation(world, agent, other) < shortest:
+            nearest, shortest = other, _separation(world, agent, other)
+    if nearest != NONE:
+        link(memory, agent, meet(memory, agent, nearest, random), random)
+
+
+@inline
+def _act(world: World, memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.ndarray) -> int:
+    """Act until a sensor accepts the task, and return that action. Return NONE if the task goes no further.
+
+    Whoever accepts pays for the reply at once, and whoever holds a task keeps enough to measure, so no battery
+    falls below 0 and an accepted task is always completed.
+    """
+    rules = world.rules
+    for _ in range(MAX_ACTIONS):
+        if turn.capable and world.nodes[turn.agent]["charge"] < (rules.reserve + rules.execute_cost) / 2:
+            break
+        action = choose(memory, policy, turn, episode, random)
+        if action == NONE or category_of(memory, action) == EXEC:
+            break
+        other = target(memory, turn.agent, action)
+        message = rules.transmit_cost * _separation(world, turn.agent, other)
+        _spend(world, turn.agent, message)
+        if world.nodes[other]["failed"]:
+            if not drop(memory, turn.agent, action):
+                _reconnect(world, memory, turn.agent, action, random)
+        elif world.nodes[other]["charge"] < rules.reserve:
+            fail(memory, policy, turn, action)
+        else:
+            _spend(world, other, message)
+            if category_of(memory, action) == ALLOC:
+                return action
+            search(memory, policy, turn, action, random)
+    return NONE
+
+
+@jit
+def route(world: World, memory: Memory, policy: Policy, task: int, episode: int, random: np.ndarray) -> int:
+    """Pass a task from the sink to its executor, record its path, and count the hops: 0 if no sensor accepts it."""
+    path, agent, hops = world.paths[task], len(world.nodes) - 1, 0
+    while True:
+        world.visited[agent] = True
+        action = NONE
+        if hops < len(path) - 1:
+            action = _act(world, memory, policy, Turn(agent, task, hops > 0, world.visited), episode, random)
+        path[hops]["agent"] = agent
+        path[hops]["action"] = EXEC * memory.contacts.shape[1] if action == NONE else action
+        if action == NONE:
+            break
+        agent = target(memory, agent, action)
+        hops += 1
+    for hop in range(len(path)):
+        if hop <= hops:
+            world.visited[path[hop]["agent"]] = False
+        else:
+            path[hop]["agent"] = NONE
+    return hops
+
+
+@inline
+def _measure(world: World, shares: Shares, task: int, path: np.ndarray, tally: np.void) -> float:
+    """Take the measurement at the end of a path, and return the task's utility (eq. 12.5)."""
+    rules, executor = world.rules, path[-1]["agent"]
+    node = world.nodes[executor]
+    _spend(world, executor, rules.execute_cost)
+    length = 0.0
+    for hop in range(len(path)):
+        world.charges[hop] = world.nodes[path[hop]["agent"]]["charge"]
+        if hop:
+            length += _separation(world, path[hop - 1]["agent"], path[hop]["agent"])
+            world.nodes[path[hop]["agent"]]["relayed"] += hop < len(path) - 1
+    charge, evenness = battery_state(world.charges[: len(path)])
+    thrift = rules.execute_cost / path_cost(length, rules.transmit_cost, rules.execute_cost)
+    distance = _distance(node, world.demand[task, 0], world.demand[task, 1])
+    quality = closeness(distance) * math.sqrt(shares.weights[executor, task])
+    weights = rules.objectives
+    utility = weights[0] * thrift + weights[1] * charge + weights[2] * 4 * evenness + weights[3] * quality
+
+    tally["utility"] += utility
+    tally["quality"] += quality
+    tally["covered"] += distance <= rules.max_range
+    tally["completed"] += 1
+    tally["hops"] += len(path) - 1
+    tally["executors"] += not node["busy"]
+    node["busy"] = True
+    node["executed"] += 1
+    return utility
+
+
+@inline
+def _begin_episode(world: World, episode: int) -> None:
+    """Recharge the batteries, and perhaps let one working sensor fail."""
+    rules, sensors, working = world.rules, world.nodes[:-1], 0
+    for index in range(len(sensors)):
+        sensors[index]["busy"] = False
+        if not sensors[index]["failed"]:
+            sensors[index]["charge"] = min(sensors[index]["charge"] + rules.harvest, 1.0)
+            working += 1
+    if rules.disruption[0] <= episode < rules.disruption[1] and uniform(world.events) < rules.failure:
+        skip = integer(world.events, working)
+        for index in range(len(sensors)):
+            if not sensors[index]["failed"]:
+                sensors[index]["failed"] = skip == 0
+                skip -= 1
+
+
+@jit
+def _advance(
+    world: World, memory: Memory, policy: Policy, shares: Shares, tallies: np.ndarray, first: int, random: np.ndarray
+) -> None:
+    """Route each task, and give its utility to every agent on its path and to its executor's resource model."""
+    sink = len(world.nodes) - 1
+    for index in range(len(tallies)):
+        tally = tallies[index]
+        _begin_episode(world, first + index)
+        for _ in range(world.rules.composites):
+            for task in range(len(world.demand)):
+                hops = route(world, memory, policy, task, first + index, random)
+                if hops:
+                    path = world.paths[task, : hops + 1]
+                    utility = _measure(world, shares, task, path, tally)
+                    for hop in range(len(path)):
+                        complete(memory, policy, path[hop]["agent"], task, path[hop]["action"], utility)
+                    credit(shares, path[hops]["agent"], sink, task, utility)
+        for sensor in range(sink):
+            if not world.nodes[sensor]["failed"]:
+                tally["energy"] += world.nodes[sensor]["charge"]
+                tally["working"] += 1
