@@ -13,7 +13,7 @@ of them, and `_sensors` runs both as HTAO.
 """
 
 from simulator.allocation.agents import AtaRia, Boltzmann, Htao, MgRao, Optimal, QRouting, Resetting, Uniform
-from simulator.allocation.run import Outcome, simulate
+from simulator.allocation.run import Run, simulate
 from simulator.allocation.systems import SYSTEMS, Objectives, ResourceSystem, SensorNetwork, TaskSystem
 
 __all__ = [
@@ -24,10 +24,10 @@ __all__ = [
     "MgRao",
     "Objectives",
     "Optimal",
-    "Outcome",
     "QRouting",
     "Resetting",
     "ResourceSystem",
+    "Run",
     "SensorNetwork",
     "TaskSystem",
     "Uniform",

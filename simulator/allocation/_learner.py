@@ -102,7 +102,7 @@ def _offer(memory: Memory, policy: Policy, turn: Turn, count: int, action: int, 
 
 
 @jit
-def list_options(memory: Memory, policy: Policy, turn: Turn, searching: bool) -> int:
+def list_options(memory: Memory, policy: Policy, turn: Turn, searching: bool | np.bool_) -> int:
     """Put the available actions (eq. 8.15) and their values in `policy.options`, and return how many there are."""
     contacts = memory.contacts[turn.agent]
     slots, count = len(contacts), 0
@@ -256,7 +256,7 @@ def search(memory: Memory, policy: Policy, turn: Turn, action: int, random: np.n
         told = pick(theirs, KNOWN, LINKED, random)
         if told != NONE:
             meet(memory, turn.agent, theirs[told]["agent"], random)
-    count = list_options(memory, policy, turn, np.bool_(False))
+    count = list_options(memory, policy, turn, np.bool_(False))  # a literal would be compiled separately
     future = _highest(policy.options[:count]) if count else 0.0
     learn(memory, policy, turn.agent, turn.task, action, SEARCH_REWARD, future)
 

@@ -36,12 +36,12 @@ class Memory(NamedTuple):
     n_prune: bool
 
 
-def check_size(agents: int, slots: int, task_types: int, way_out: str) -> None:
-    """Refuse Q-tables that would exhaust an ordinary machine."""
-    if (size := 8 * agents * task_types * (EXEC * slots + 1)) > MAX_BYTES:
+def check_size(agents: int, targets: int, knowledge: int, task_types: int, way_out: str = "lower knowledge") -> None:
+    """Refuse Q-tables that would exhaust an ordinary machine, before anything is drawn."""
+    if (size := 8 * agents * task_types * (EXEC * min(targets, SLOTS_PER_KNOWN * knowledge) + 1)) > MAX_BYTES:
         raise ValueError(
-            f"{agents} agents that each rate {slots} others on {task_types} task types need {size / 2**30:.1f} GiB, "
-            f"above the limit of {MAX_BYTES / 2**30:g} GiB; {way_out}"
+            f"{agents} agents that each know {knowledge} others need {size / 2**30:.1f} GiB for {task_types} task "
+            f"types, above the limit of {MAX_BYTES / 2**30:g} GiB; use fewer agents or task types, or {way_out}"
         )
 
 
@@ -54,7 +54,6 @@ def new_memory(
     """
     agents, knowledge = known.shape
     slots = min(targets, SLOTS_PER_KNOWN * knowledge)
-    check_size(agents, slots, task_types, "use fewer agents or task types, or less knowledge")
     contacts = np.zeros((agents, slots), CONTACT)
     contacts["agent"] = NONE
     contacts["agent"][:, :knowledge] = known

@@ -36,9 +36,8 @@ def resilience(coverage: np.ndarray, availability: np.ndarray) -> np.ndarray:
 
 
 def lifetime(coverage: np.ndarray, min_coverage: float) -> int:
-    """Count the episodes until coverage falls below the minimum for good.
+    """Count the episodes with enough coverage: the time to the first shortfall, if coverage only falls.
 
-    The first shortfall would not do: a network that is still learning starts below the minimum.
+    That time itself would not do, because a network that is still learning starts below the minimum.
     """
-    useful = np.flatnonzero(coverage >= min_coverage)
-    return int(useful[-1]) + 1 if len(useful) else 0
+    return int(np.sum(coverage >= min_coverage))

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from simulator._jit import inline, jit
 from simulator._random import integer, new_state, uniform
@@ -31,7 +30,7 @@ class World(NamedTuple):
     events: np.ndarray
 
 
-class ResourceRun:
+class ResourceEngine:
     """One run of a `ResourceSystem`."""
 
     tally = TALLY
@@ -76,15 +75,13 @@ class ResourceRun:
             "availability": tallies["present"] / len(self.world.parts),
         }
 
-    def nodes(self) -> xr.Dataset:
-        """Describe the children as they are now."""
-        return xr.Dataset(
-            {
-                "resource": ("child", self.world.resources),
-                "weights": (("child", "task_type"), self.shares.weights),
-                "demand": ("task_type", self.demand),
-            }
-        )
+    def nodes(self) -> dict[str, tuple]:
+        """Describe the children as they are now, as variables of a Dataset."""
+        return {
+            "resource": ("child", self.world.resources),
+            "weights": (("child", "task_type"), self.shares.weights),
+            "demand": ("task_type", self.demand),
+        }
 
 
 @inline

@@ -5,7 +5,6 @@ from dataclasses import astuple
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from simulator._jit import inline, jit
 from simulator._random import integer, new_state, uniform
@@ -67,7 +66,7 @@ class World(NamedTuple):
     events: np.ndarray
 
 
-class SensorRun:
+class SensorEngine:
     """One run of a `SensorNetwork`."""
 
     tally = TALLY
@@ -78,10 +77,11 @@ class SensorRun:
         demand = _points(system.demand_points, 0.3, generator)
         sensors = len(positions) - 1
         if isinstance(agents, Htao):
+            check_size(sensors + 1, sensors, system.knowledge, len(demand))
             known = _first_contacts(positions, system.knowledge, generator)
             self.memory, self.policy = new_learners(agents.tasks, known, sensors, len(demand), system.neighbourhood)
         else:
-            check_size(sensors + 1, sensors, len(demand), "Q-routing links every pair, so use Htao or fewer sensors")
+            check_size(sensors + 1, sensors, sensors, len(demand), "use Htao, which does not link every pair")
             known = np.where(np.eye(sensors + 1, sensors), NONE, np.arange(sensors))
             self.memory, self.policy = new_learners(agents, known, sensors, len(demand), sensors)
         self.shares = new_shares(agents.resources, sensors, 1, len(demand))
@@ -121,21 +121,17 @@ class SensorRun:
             "availability": availability,
         }
 
-    def nodes(self) -> xr.Dataset:
-        """Describe the field as it is now."""
+    def nodes(self) -> dict[str, tuple]:
+        """Describe the field as it is now, as variables of a Dataset."""
         nodes = self.world.nodes
-        return xr.Dataset(
-            {
-                **{
-                    name: ("node", nodes[name].copy()) for name in ("x", "y", "charge", "failed", "executed", "relayed")
-                },
-                "weights": (("sensor", "demand_point"), self.shares.weights),
-                "demand_x": ("demand_point", self.world.demand[:, 0]),
-                "demand_y": ("demand_point", self.world.demand[:, 1]),
-                "path": (("demand_point", "hop"), self.world.paths["agent"].copy()),
-            },
-            attrs={"max_range": self.world.rules.max_range},
-        )
+        return {
+            **{name: ("node", nodes[name].copy()) for name in ("x", "y", "charge", "failed", "executed", "relayed")},
+            "weights": (("sensor", "demand_point"), self.shares.weights),
+            "demand_x": ("demand_point", self.world.demand[:, 0]),
+            "demand_y": ("demand_point", self.world.demand[:, 1]),
+            "max_range": ((), self.world.rules.max_range),
+            "path": (("demand_point", "hop"), self.world.paths["agent"].copy()),
+        }
 
 
 def _points(given: object, low: float, generator: np.random.Generator) -> np.ndarray:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from simulator._jit import inline, jit
 from simulator._random import new_state, uniform
@@ -23,7 +22,7 @@ from simulator.allocation._learner import (
     search,
     target,
 )
-from simulator.allocation._memory import ALLOC, LINKED, NONE, Memory
+from simulator.allocation._memory import ALLOC, LINKED, NONE, Memory, check_size
 from simulator.allocation._neighbourhoods import best_neighbourhood, biased_neighbourhood
 from simulator.allocation.agents import Optimal, TaskAgents
 from simulator.allocation.systems import TaskSystem
@@ -50,12 +49,13 @@ class World(NamedTuple):
     events: np.ndarray
 
 
-class TaskRun:
+class TaskEngine:
     """One run of a `TaskSystem`."""
 
     tally = TALLY
 
     def __init__(self, system: TaskSystem, agents: TaskAgents, seed: int) -> None:
+        check_size(system.children + system.parents, system.children, system.knowledge, system.task_types)
         generator = world_generator(seed)
         quality, agenda = _draw_quality(system, generator), _draw_agenda(system, generator)
         known = subsets(generator, system.children + system.parents, system.knowledge, system.children)
@@ -103,18 +103,16 @@ class TaskRun:
             "availability": 1 - tallies["away"] / len(quality),
         }
 
-    def nodes(self) -> xr.Dataset:
-        """Describe the agents as they are now."""
+    def nodes(self) -> dict[str, tuple]:
+        """Describe the agents as they are now, as variables of a Dataset."""
         parents = self.memory.contacts[len(self.world.quality) :]
         neighbours = np.sort(np.where(parents["tie"] == LINKED, parents["agent"], NONE))[:, ::-1]
-        return xr.Dataset(
-            {
-                "quality": (("child", "task_type"), self.world.quality),
-                "completed": ("child", self.world.children["completed"].copy()),
-                "agenda": (("step", "parent"), self.world.agenda),
-                "neighbours": (("parent", "link"), neighbours[:, : self.memory.neighbourhood]),
-            }
-        )
+        return {
+            "quality": (("child", "task_type"), self.world.quality),
+            "completed": ("child", self.world.children["completed"].copy()),
+            "agenda": (("step", "parent"), self.world.agenda),
+            "neighbours": (("parent", "link"), neighbours[:, : self.memory.neighbourhood]),
+        }
 
 
 def _draw_quality(system: TaskSystem, generator: np.random.Generator) -> np.ndarray:

@@ -1,47 +1,63 @@
 """Running a system with agents, and what comes of it."""
 
 import time
-from dataclasses import dataclass
-from typing import Any, get_args
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
-import xarray as xr
 
 from simulator._checks import whole
 from simulator.allocation._objectives import lifetime
-from simulator.allocation._resources import ResourceRun
-from simulator.allocation._sensors import SensorRun
-from simulator.allocation._tasks import TaskRun
+from simulator.allocation._resources import ResourceEngine
+from simulator.allocation._sensors import SensorEngine
+from simulator.allocation._tasks import TaskEngine
 from simulator.allocation.agents import ResourceAgents, SensorAgents, TaskAgents
 from simulator.allocation.systems import ResourceSystem, SensorNetwork, System, TaskSystem
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 MAX_EPISODES = 10**7
 SLICE_SECONDS = 0.05
 
 _KINDS: dict[type, tuple[Any, Any]] = {
-    TaskSystem: (TaskRun, TaskAgents),
-    ResourceSystem: (ResourceRun, ResourceAgents),
-    SensorNetwork: (SensorRun, SensorAgents),
+    TaskSystem: (TaskEngine, TaskAgents),
+    ResourceSystem: (ResourceEngine, ResourceAgents),
+    SensorNetwork: (SensorEngine, SensorAgents),
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a run measured.
+@dataclass(frozen=True, eq=False)
+class Run:
+    """What a simulation measured.
 
     Attributes
     ----------
-    summary : dict of str to float
+    summary : dict of float
         The mean of each measure of `history` after the warm-up. A sensor network adds ``lifetime``.
-    history : xarray.Dataset
-        The measures over ``episode``, warm-up included.
-    nodes : xarray.Dataset
-        The world that the seed drew, and the agents as the run left them.
     """
 
     summary: dict[str, float]
-    history: xr.Dataset
-    nodes: xr.Dataset
+    _history: dict[str, np.ndarray] = field(repr=False)
+    _nodes: dict[str, tuple] = field(repr=False)
+
+    @cached_property
+    def history(self) -> "xr.Dataset":
+        """The measures over ``episode``, warm-up included."""
+        history = _dataset({name: ("episode", values) for name, values in self._history.items()})
+        return history.assign_coords(episode=np.arange(history.sizes["episode"]))
+
+    @cached_property
+    def nodes(self) -> "xr.Dataset":
+        """The world that the seed drew, and the agents as the run left them."""
+        return _dataset(self._nodes)
+
+
+def _dataset(variables: dict[str, tuple]) -> "xr.Dataset":
+    import xarray as xr  # slow to import, and a study's workers need only the summary
+
+    return xr.Dataset(variables)
 
 
 def simulate(
@@ -51,7 +67,7 @@ def simulate(
     episodes: int,
     warmup: int | None = None,
     seed: int,
-) -> Outcome:
+) -> Run:
     """Let agents learn in a system.
 
     Parameters
@@ -70,34 +86,33 @@ def simulate(
 
     Returns
     -------
-    Outcome
+    Run
     """
     episodes = whole("episodes", episodes, 1, MAX_EPISODES)
     warmup = episodes * 9 // 10 if warmup is None else whole("warmup", warmup, 0, episodes - 1)
-    run = start(system, agents, seed)
-    tallies = np.zeros(episodes, run.tally)
+    engine = start(system, agents, seed)
+    tallies = np.zeros(episodes, engine.tally)
     done, batch = 0, 1
     while done < episodes:  # in short calls, between which Python sees Ctrl-C; their length changes no result
         began = time.perf_counter()
-        run.advance(tallies[done : done + batch], done)
+        engine.advance(tallies[done : done + batch], done)
         done += batch
         if time.perf_counter() - began < SLICE_SECONDS:
             batch *= 2
 
-    measures = run.history(tallies)
+    measures = engine.history(tallies)
     summary = {name: float(values[warmup:].mean()) for name, values in measures.items()}
     if isinstance(system, SensorNetwork):
         summary["lifetime"] = float(lifetime(measures["coverage"], system.min_coverage))
-    variables = {name: ("episode", np.ascontiguousarray(values)) for name, values in measures.items()}
-    return Outcome(summary, xr.Dataset(variables, coords={"episode": np.arange(episodes)}), run.nodes())
+    return Run(summary, measures, engine.nodes())
 
 
-def start(system: System, agents: object, seed: int) -> TaskRun | ResourceRun | SensorRun:
+def start(system: System, agents: object, seed: int) -> TaskEngine | ResourceEngine | SensorEngine:
     """Set up a run, if the agents suit the system."""
     if type(system) not in _KINDS:
         raise ValueError(f"{system!r} is not a system; pass TaskSystem(…), ResourceSystem(…) or SensorNetwork(…)")
-    run, suitable = _KINDS[type(system)]
+    engine, suitable = _KINDS[type(system)]
     if not isinstance(agents, suitable):
         names = ", ".join(f"{kind.__name__}()" for kind in get_args(suitable))
         raise ValueError(f"{agents!r} cannot act in a {type(system).__name__}; pass one of {names}")
-    return run(system, agents, seed)
+    return engine(system, agents, seed)

@@ -1,0 +1,85 @@
+"""The sensor network, against direct calculation and the thesis."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+
+from simulator.allocation import SYSTEMS, Htao, Objectives, QRouting, ResourceSystem, SensorNetwork, Uniform, simulate
+from simulator.plot.sensors import sensor_field
+
+
+def test_utility_and_batteries_follow_from_the_paths():
+    weights, longest = Objectives(cost=0.1, energy=0.2, distribution=0.3, quality=0.4), 0
+    for seed in range(10):
+        run = simulate(SensorNetwork(objectives=weights, composites=1), QRouting(epsilon=0.7), episodes=1, seed=seed)
+        field = run.nodes
+        places, demand = np.column_stack([field.x, field.y]), np.column_stack([field.demand_x, field.demand_y])
+        charge, utility = np.ones(26), 0
+        for point, padded in zip(demand, field["path"].values, strict=True):
+            path = padded[padded >= 0]
+            messages = 0.02 * np.linalg.norm(np.diff(places[path], axis=0), axis=1)
+            charge[path[1:]] -= messages + np.append(messages[1:], 0.04)
+            quality = (1 - np.linalg.norm(places[path[-1]] - point) / np.sqrt(2)) * np.sqrt(0.1)
+            utility += 0.1 * 0.04 / (2 * messages.sum() + 0.04) + 0.4 * quality
+            utility += 0.2 * charge[path].mean() + 0.3 * (1 - 4 * charge[path].var())
+            longest = max(longest, len(path) - 1)
+        assert run.summary["utility"] == pytest.approx(utility)
+        assert field["charge"].values == pytest.approx(charge)
+    assert longest == 5
+
+
+def test_harvest_limits_the_work_of_a_lone_sensor():
+    network = SensorNetwork(sensors=[(0.1, 0.1)], neighbourhood=1, knowledge=1, harvest=0.2)
+    summary = simulate(network, Htao(), episodes=200, warmup=10, seed=0).summary
+    assert 30 * summary["completion"] == pytest.approx(0.2 / 0.04, abs=0.01)
+
+
+def test_q_routing_finds_the_sensor_at_each_demand_point():
+    places = [(0.9, 0.9), (0.1, 0.9), (0.9, 0.1)]
+    only_quality = Objectives(cost=0, energy=0, distribution=0, quality=1)
+    network = SensorNetwork(sensors=places, demand_points=places, objectives=only_quality, composites=1, knowledge=3)
+    assert simulate(network, QRouting(epsilon=0), episodes=20, seed=0).summary["coverage"] == 1
+
+
+def test_htao_gains_fifteen_percent_over_its_start():
+    runs = [simulate(SensorNetwork(), Htao(), episodes=1000, seed=seed) for seed in range(60)]
+    gains = [run.summary["utility"] / float(run.history["utility"][:10].mean()) - 1 for run in runs]
+    assert np.mean(gains) > 0.15 + 2 * stats.sem(gains)
+
+
+def test_objectives_trade_energy_against_quality():
+    differences = {"energy": [], "quality": []}
+    for seed in range(30):
+        thrifty, exact = (
+            simulate(SYSTEMS[f"sensors/{bias}"], Htao(), episodes=500, seed=seed).summary for bias in differences
+        )
+        differences["energy"].append(thrifty["energy"] - exact["energy"])
+        differences["quality"].append(exact["quality"] - thrifty["quality"])
+    for values in differences.values():
+        assert np.mean(values) > 3 * stats.sem(values)
+
+
+def test_a_fifth_of_the_degraded_network_fails():
+    runs = [simulate(SYSTEMS["sensors/degraded"], Htao(), episodes=50, seed=seed) for seed in range(40)]
+    availability = np.array([run.history["availability"] for run in runs])
+    assert (availability[:, :20] == 1).all() and (availability[:, 39] == availability[:, -1]).all()
+    assert availability[:, -1].mean() == pytest.approx(0.8, abs=4 * stats.sem(availability[:, -1]))
+
+
+@pytest.mark.parametrize("agents", [Htao(), QRouting()])
+def test_the_sink_reaches_the_last_working_sensor_and_then_gives_up(agents):
+    network = SensorNetwork(composites=1, demand_points=2, failure=1, disruption=(0, 99))
+    history = simulate(network, agents, episodes=30, seed=0).history
+    assert (history["completion"][:24] == 1).all() and (history["completion"][24:] == 0).all()
+
+
+def test_the_field_shows_every_sensor_and_path():
+    run, ax = simulate(SYSTEMS["sensors/degraded"], Htao(), episodes=50, seed=0), Figure().add_subplot()
+    assert sensor_field(run, ax=ax) is ax
+    drawn = {collection.get_label(): collection for collection in ax.collections}
+    failed = run.nodes.isel(node=run.nodes["failed"].values)
+    np.testing.assert_array_equal(drawn["failed sensor"].get_offsets(), np.column_stack([failed.x, failed.y]))
+    assert [tuple(path[0]) for path in drawn["task path"].get_segments()] == [(0.1, 0.1)] * 10
+    with pytest.raises(ValueError, match="not a run of a sensor network"):
+        sensor_field(simulate(ResourceSystem(), Uniform(), episodes=1, seed=0))
