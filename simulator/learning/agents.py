@@ -35,7 +35,7 @@ class Sarsa:
         Errors are measured in units of the time that jobs take downstream under the starting routing.
     """
 
-    alpha: float = 0.03
+    alpha: float = 0.1
     discount: float = 0.5
     momentum: float = 0.1
     policy: Policy = field(default_factory=WPL)

@@ -46,7 +46,7 @@ class WPL(Policy):
     """
 
     code = WEIGHTED_POLICY
-    zeta: float = 0.005
+    zeta: float = 0.003
     epsilon: float = 0.05
 
     def __post_init__(self) -> None:
