@@ -110,14 +110,11 @@ def backbone_history(run: Run, *, share: float = 0.8) -> xr.Dataset:
     """
     history = run.history
     rows = np.full((history.sizes["time"], 2), np.nan)
-    for row, (wait, chances) in enumerate(zip(history["wait"].values, history["probability"].values, strict=True)):
-        if np.any(wait[run.network.target[chances > 0]] > 0):
-            # Actual weights do not depend on service rates, which a stopped node would make invalid.
-            arrival = run.network.rates_at(np.nextafter(history["time"].values[row], 0))[0]
-            network = run.network.replace(arrival=arrival, routing=run.network.matrix(chances), changes=())
-            if network.arrival.any():
-                found = backbone(network, wait, share=share)
-                rows[row] = found.local_control, found.global_concentration
+    for row, time in enumerate(history["time"].values):
+        network, wait = run.network_at(time), history["wait"].values[row]
+        if np.any(weights(network) @ np.nan_to_num(wait)):
+            found = backbone(network, wait, share=share)
+            rows[row] = found.local_control, found.global_concentration
     variables = {"local_control": ("time", rows[:, 0]), "global_concentration": ("time", rows[:, 1])}
     return xr.Dataset(variables, {"time": history["time"]})
 

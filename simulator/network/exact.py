@@ -78,6 +78,12 @@ def waiting_chance(utilisation: np.ndarray, servers: np.ndarray) -> np.ndarray:
 
 def require_product_form(network: Network, caller: str) -> None:
     """Refuse a network for which Jackson's theorem does not hold."""
+    last = network.changes[-1] if network.changes else None
+    if last is not None and last.at == 0 and last.service is not None and not last.service.all():
+        raise ValueError(
+            f"node {network.names[last.service.argmin()]!r} is stopped, and {caller} needs every node to run; "
+            "take the network at a time when it does, or use simulate"
+        )
     if network.changes:
         raise ValueError(
             f"{caller} needs constant rates, but they change at time {network.changes[0].at:g}; "

@@ -161,21 +161,18 @@ class Network:
         """Copy the network, with some of the constructor's arguments replaced."""
         return Network(**self._options() | options)
 
-    def rates_at(self, time: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the arrival and service rates that are in force at `time`."""
-        arrival, service = self.arrival, self.service
+    def at(self, time: float) -> "Network":
+        """Return the network with the rates that are in force at `time`, for good.
+
+        It has no changes, but for one at time 0 that stops any nodes that are stopped at `time`.
+        """
+        time, arrival, service = _checks.number("time", time, 0), self.arrival, self.service
         for change in self.changes:
             if change.at <= time:
                 arrival = arrival if change.arrival is None else change.arrival
                 service = service if change.service is None else change.service
-        return arrival, service
-
-    def at(self, time: float) -> "Network":
-        """Return the network with the rates that are in force at `time`, and no changes."""
-        arrival, service = self.rates_at(_checks.number("time", time, 0))
-        rule = f"must be above 0 for a steady network at time {time:g}"
-        _refuse(service == 0, self.names, service, "service rate", rule, "pick a time when the node runs")
-        return self.replace(arrival=arrival, service=service, changes=())
+        stops = () if service.all() else [Change(0, service=service)]
+        return self.replace(arrival=arrival, service=np.where(service > 0, service, self.service), changes=stops)
 
     def acyclic_order(self, purpose: str) -> np.ndarray:
         """Order the nodes from sources to sinks, or refuse on behalf of `purpose` if there is a cycle."""
