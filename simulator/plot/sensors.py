@@ -1,14 +1,12 @@
 """A map of a sensor network."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import Circle
 
 from simulator.allocation import Run
-
-_ORANGE, _GREY = "#D55E00", "0.45"
+from simulator.plot._canvas import VERMILION, axes
 
 
 def sensor_field(run: Run, *, ax: Axes | None = None) -> Axes:
@@ -33,8 +31,7 @@ def sensor_field(run: Run, *, ax: Axes | None = None) -> Axes:
             f"this {type(run).__name__} is not a run of a sensor network; pass what "
             "allocation.simulate(SensorNetwork(…), …) returns"
         )
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6, 5.6), layout="constrained")
+    ax = axes(ax, (6, 5.8))
     field = run.nodes
     positions = np.column_stack([field["x"], field["y"]])
     demand = np.column_stack([field["demand_x"], field["demand_y"]])
@@ -42,12 +39,12 @@ def sensor_field(run: Run, *, ax: Axes | None = None) -> Axes:
     gaps = [(path[-1], point) for path, point in zip(paths, demand, strict=True) if len(path) > 1]
 
     for point in demand:
-        ax.add_patch(Circle(point, field["max_range"].item(), color=_ORANGE, alpha=0.05, linewidth=0, zorder=0))
-    ax.add_collection(LineCollection(paths, colors=_GREY, linewidths=1.2, alpha=0.6, zorder=1, label="task path"))
+        ax.add_patch(Circle(point, field["max_range"].item(), color=VERMILION, alpha=0.05, linewidth=0, zorder=0))
+    ax.add_collection(LineCollection(paths, colors="0.45", linewidths=1.2, alpha=0.6, zorder=1, label="task path"))
     ax.add_collection(
-        LineCollection(gaps, colors=_ORANGE, linewidths=1, linestyles=":", zorder=1, label="measured for")
+        LineCollection(gaps, colors=VERMILION, linewidths=1, linestyles=":", zorder=1, label="measured for")
     )
-    ax.scatter(demand[:, 0], demand[:, 1], marker="*", s=90, color=_ORANGE, zorder=3, label="demand point")
+    ax.scatter(demand[:, 0], demand[:, 1], marker="*", s=90, color=VERMILION, zorder=3, label="demand point")
     ax.scatter(positions[-1, 0], positions[-1, 1], marker="s", s=70, color="black", zorder=3, label="sink")
 
     sensors, failed = field.isel(node=slice(-1)), field["failed"].values[:-1]
