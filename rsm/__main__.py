@@ -1,0 +1,5 @@
+"""``python -m rsm``."""
+
+from rsm.cli import main
+
+main()

@@ -1,0 +1,140 @@
+"""Canonical and ridge analysis of a Kriging model, repeated over posterior draws of the surface in a region."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from rsm.analysis.canonical import KINDS, Canonical, Form
+from rsm.analysis.ridge import ridge_path
+from rsm.analysis.search import sobol_points
+from rsm.kriging.mixture import Mixture
+from rsm.kriging.trend import polynomial
+from rsm.space import Array, InputError, Space, as_numbers
+
+Region = Mapping[str, tuple[float, float]]
+
+_DRAWS = 400
+_REACH = 0.2  # of each factor's range, on both sides of the optimum
+_TAILS = [0.025, 0.975]
+
+
+@dataclass(frozen=True)
+class PosteriorCanonical(Canonical):
+    """`Canonical`, with its uncertainty. Eigenvalues are posterior medians, in units in which ``region`` spans ±1.
+
+    Attributes
+    ----------
+    factors, region
+        The factors' order, and their bounds in natural units.
+    eigenvalue_intervals : ndarray, shape (factors, 2)
+        95% intervals.
+    probabilities
+        Of each kind. ``kind`` is the most probable.
+    quadratic_r2
+        The share of the predicted surface's variation in the region that the quadratic captures.
+    on_bound
+        The factors whose optimum lies on a bound of their range, where the slope need not vanish.
+    """
+
+    factors: list[str]
+    region: dict[str, tuple[float, float]]
+    eigenvalue_intervals: Array
+    probabilities: dict[str, float]
+    quadratic_r2: float
+    on_bound: list[str]
+
+
+def around(space: Space, point: Array) -> Array:
+    """The corners (2, d) of the default region about a point: at least a level each way for integer factors."""
+    natural, whole = space.from_unit(point), [factor.integer for factor in space.factors.values()]
+    steps = space.to_unit([np.where(whole, natural - 1, natural), np.where(whole, natural + 1, natural)])
+    return np.clip([np.fmin(point - _REACH, steps[0]), np.fmax(point + _REACH, steps[1])], 0, 1)
+
+
+def corners(space: Space, region: Region | None) -> Array:
+    """The corners (2, d) of a region. Factors that it does not name keep their whole range."""
+    named = Space(region).factors if region else {}
+    box = np.array(
+        [
+            space.locate({name: factor.low for name, factor in named.items()}, np.zeros(len(space))),
+            space.locate({name: factor.high for name, factor in named.items()}, np.ones(len(space))),
+        ]
+    )
+    for name, low, high in zip(space.names, *box, strict=True):
+        if low < -0.25 or high > 1.25:
+            factor = space.factors[name]
+            raise InputError(
+                f"the region of {name!r} reaches far outside the runs; keep it within {factor.low:g} to {factor.high:g}"
+            )
+    return box
+
+
+class LocalQuadratics:
+    """The least-squares quadratic of each joint draw of the surface over a box."""
+
+    def __init__(self, mixture: Mixture, space: Space, box: Array) -> None:
+        self.mixture, self.space, d = mixture, space, len(space)
+        self.centre, self.half = box.mean(0), (box[1] - box[0]) / 2
+        rng = np.random.default_rng(0)
+        coded = 2 * sobol_points(max(64, 3 * (d + 1) * (d + 2) // 4), d, rng) - 1
+        coded = np.vstack([coded, -coded])  # symmetry keeps odd terms out of the curvature
+        points, basis = self.centre + self.half * coded, polynomial(coded, 2)
+        surfaces = np.vstack([mixture.mean(points), mixture.sample(points, _DRAWS, rng)])
+        offsets = surfaces.mean(1)
+        surfaces -= offsets[:, None]
+        coefficients = np.linalg.lstsq(basis, surfaces.T)[0].T
+        misfit = np.square(surfaces[0] - basis @ coefficients[0]).sum()
+        self.r2 = float(1 - misfit / (surfaces[0] @ surfaces[0])) if surfaces[0].any() else 1.0
+        coefficients[:, 0] += offsets
+        self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)
+
+    def _natural(self, coded: Array) -> Array:
+        with np.errstate(over="ignore"):  # a log factor's stationary point can be very far away
+            return self.space.from_unit(self.centre + self.half * coded)
+
+    def canonical(self, on_bound: list[str]) -> PosteriorCanonical:
+        """The shape of the surface, and how sure that is."""
+        stationary, values = self.mean.stationary_point(), self.draws.axes()[0]
+        shares = np.bincount(self.draws.kind(), minlength=len(KINDS)) / _DRAWS
+        if not np.ptp(self.mixture.sites.mean):
+            shares = np.array([kind == "ridge" for kind in KINDS], dtype=float)
+        bounds = self._natural(np.outer([-1, 1], np.ones(len(self.space)))).T.tolist()
+        return PosteriorCanonical(
+            stationary_point=self._natural(stationary),
+            response=float(self.mean(stationary[None])[0]),
+            eigenvalues=np.median(values, 0),
+            eigenvectors=self.mean.axes()[1],
+            kind=KINDS[shares.argmax()],
+            inside=bool((np.abs(stationary) <= 1).all()),
+            factors=self.space.names,
+            region={name: (low, high) for name, (low, high) in zip(self.space.names, bounds, strict=True)},
+            eigenvalue_intervals=np.quantile(values, _TAILS, axis=0).T,
+            probabilities=dict(zip(KINDS, shares.tolist(), strict=True)),
+            quadratic_r2=self.r2,
+            on_bound=on_bound,
+        )
+
+    def ridge(self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int) -> xr.Dataset:
+        """The mean surface's path. Its intervals are of the draws' own paths, and of their response along this one."""
+        start = (self.space.locate(focus or {}, self.centre) - self.centre) / self.half
+        path = ridge_path(self.mean, radii, goal, start, secondary)
+        paths = ridge_path(self.draws, radii, goal, start, secondary)
+        band = np.nanquantile(np.concatenate([np.nan_to_num(path)[None], paths]), _TAILS, axis=0) + 0 * path
+        (x_lower, x_upper), (lower, upper) = self._natural(band), np.quantile(self.draws(path), _TAILS, axis=0)
+        unit, over = self.centre + self.half * path, ("radius", "factor")
+        return xr.Dataset(
+            {
+                "x": (over, self._natural(path)),
+                "x_lower": (over, x_lower),
+                "x_upper": (over, x_upper),
+                "response": ("radius", self.mean(path)),
+                "response_lower": ("radius", lower),
+                "response_upper": ("radius", upper),
+                "within_bounds": ("radius", (np.abs(unit - 0.5) <= 0.5 + 1e-9).all(-1)),
+            },
+            coords={"radius": as_numbers("radii", radii), "factor": self.space.names},
+            attrs={"goal": goal, "quadratic_r2": self.r2},
+        )

@@ -1,0 +1,215 @@
+"""The ``rsm`` command. It parses and prints; each command imports what it needs, so that ``--help`` is quick."""
+
+import contextlib
+import json
+import re
+import signal
+import sys
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import rsm
+
+if TYPE_CHECKING:
+    from rsm.result.result import Result
+
+app = typer.Typer(
+    help="Find the best settings of a slow, noisy simulation, and how sure that answer is.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+AsJson = Annotated[bool, Option("--json", help="Print the findings as JSON, and nothing else.")]
+
+
+@app.command()
+def init(file: Annotated[Path, Argument(metavar="FILE.py")]) -> None:
+    """Write a study script to start from."""
+    _create(file, files(__name__).joinpath("study.py.txt").read_text(encoding="utf-8"))
+    print(f"Wrote {file}. Run it with: rsm run {file}")
+
+
+@app.command()
+def run(
+    file: Annotated[Path, Argument(metavar="FILE.py", help="A script that defines study = rsm.Study(...).")],
+    arguments: Annotated[list[str] | None, Argument(metavar="[-- ARGS]", help="Passed to the script.")] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The study's directory. [default: results/FILE]")] = None,
+    workers: Annotated[int | None, Option(help="Runs at once; 0 runs in this process. [default: all cores]")] = None,
+    budget: Annotated[int | None, Option(help="Replaces the script's budget; a larger one extends the study.")] = None,
+    round_size: Annotated[int | None, Option(help="Runs planned at once.")] = None,
+    keep_runs: Annotated[bool, Option("--keep-runs", help="Keep stored runs although the study has changed.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this dask scheduler.")] = None,
+    scheduler_file: Annotated[Path | None, Option(help="Use the dask scheduler that wrote this file.")] = None,
+    cluster: Annotated[str | None, Option(metavar="slurm|pbs|sge|lsf", help="Submit workers as batch jobs.")] = None,
+    jobs: Annotated[int | None, Option(min=1, help="How many batch jobs to keep running. [default: 1]")] = None,
+) -> None:
+    """Run a study, or resume it."""
+    from rsm.study.script import load_study
+
+    if sum(choice is not None for choice in (scheduler, scheduler_file, cluster)) > 1:
+        raise rsm.InputError("--scheduler, --scheduler-file and --cluster each name a cluster; give one")
+    if jobs and not cluster:
+        raise rsm.InputError("--jobs counts batch jobs; add --cluster, or use --workers on this machine")
+    study, directory = load_study(file, arguments or []), out or Path("results", file.stem)
+    study.budget = study.budget if budget is None else budget
+    study.round_size = study.round_size if round_size is None else round_size
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    connection: Any = contextlib.nullcontext()
+    if scheduler or scheduler_file or cluster:
+        from rsm.study import clusters
+
+        if cluster:
+            workers, connection = (
+                clusters.batch_slots(cluster, jobs or 1),
+                clusters.batch(cluster, jobs or 1, directory),
+            )
+        else:
+            connection = clusters.connect(scheduler, scheduler_file)
+    try:
+        with connection as client:
+            result = study.run(directory, client=client, workers=workers, keep_runs=keep_runs)
+        print()
+        _show(result, directory, False)
+    except KeyboardInterrupt:
+        print(f"\nStopped. Finished runs are stored in {directory}; the same command resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+@app.command()
+def report(directory: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson = False) -> None:
+    """Print a study's findings and write DIR/report.html."""
+    _show(rsm.load(directory), directory, as_json)
+
+
+@app.command()
+def design(
+    factors: Annotated[list[str], Argument(metavar="NAME=LOW:HIGH[:log][:integer]...")],
+    points: Annotated[
+        int, Option("--points", "-n", help="Distinct settings; 17, 33, 65, … are exactly orthogonal.")
+    ] = 33,
+    replicates: Annotated[int, Option(min=1, max=1000, help="Runs at each setting.")] = 2,
+    response: Annotated[str | None, Option(metavar="NAME", help="Add an empty column for the results.")] = None,
+    seed: int = 0,
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="[default: standard output]")] = None,
+) -> None:
+    """Write an orthogonal Latin hypercube as CSV."""
+    from rsm.result.csv_files import write
+    from rsm.space import Space
+
+    space = Space(named := dict(map(_factor, factors)))
+    if len(named) < len(factors) or response in named:
+        raise rsm.InputError("two columns have the same name; give each factor and the response its own")
+    unit = space.spread(rsm.orthogonal_lhs(points, len(space), seed=seed))
+    extra = [response] if response else []
+    rows = [
+        [*(float(f"{v:.12g}") if isinstance(v, float) else v for v in space.settings(x).values()), *[None] * len(extra)]
+        for x in unit
+    ]
+    text = write([*space.names, *extra], rows * replicates)
+    if out:
+        _create(out, text)
+        print(f"Wrote {points * replicates} runs to {out}")
+    else:
+        print(text, end="")
+
+
+@app.command()
+def fit(
+    file: Annotated[Path, Argument(metavar="FILE.csv", help="One row for each run.")],
+    response: Annotated[str, Option(metavar="NAME", help="The column to model.")],
+    factors: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="[default: every other column]")] = None,
+    goal: Annotated[str | None, Option(metavar="minimize|maximize", help="[default: show both extremes]")] = None,
+    log: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors on a log scale.")] = None,
+    integer: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors that take whole numbers.")] = None,
+    block: Annotated[str | None, Option(metavar="NAME", help="A column that labels batches of runs.")] = None,
+    decimal: Annotated[
+        str | None, Option(metavar=".|,", help="The decimal mark, where the file leaves it open.")
+    ] = None,
+    encoding: Annotated[str, Option(help="The file's text encoding.")] = "utf-8-sig",
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where the report goes. [default: results/FILE-fit]")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Analyse runs made elsewhere."""
+    from rsm.result.csv_files import write
+
+    result = rsm.fit(
+        file,
+        response,
+        factors=_split(factors) or None,
+        goal=goal,
+        log=_split(log),
+        integer=_split(integer),
+        block=block,
+        decimal=decimal,
+        encoding=encoding,
+    )
+    directory = out or Path("results", f"{file.stem}-fit")
+    directory.mkdir(parents=True, exist_ok=True)
+    found = _show(result, directory, as_json)
+    ends = [found[end] for end in ("optimum", "minimum", "maximum") if end in found]
+    if ends and not as_json:
+        rows = [[*end["x"].values(), None] for end in ends for _ in range(end["runs_to_confirm"])]
+        print(f"Runs that would confirm it: {_beside(directory, write([*result.space.names, result.response], rows))}")
+
+
+def _beside(directory: Path, text: str) -> Path:
+    """Write ``confirm.csv``, but never over one with other content: the user may have filled it in."""
+    path, number = directory / "confirm.csv", 1
+    while path.exists() and path.read_bytes() != text.encode():
+        number += 1
+        path = directory / f"confirm-{number}.csv"
+    path.write_bytes(text.encode())
+    return path
+
+
+def _split(options: list[str] | None) -> list[str]:
+    return [name.strip() for option in options or [] for name in option.split(",") if name.strip()]
+
+
+def _factor(text: str) -> tuple[str, "rsm.Factor"]:
+    if not (found := re.fullmatch(r"(.+)=([^:=]+):([^:=]+)((?::log|:integer)*)", text)):
+        raise rsm.InputError(
+            f"cannot read the factor {text!r}; write it as rate=0.1:10, rate=0.1:10:log or n=1:9:integer"
+        )
+    name, low, high, flags = found.groups()
+    try:
+        return name, rsm.Factor(float(low), float(high), log="log" in flags, integer="integer" in flags)
+    except ValueError as error:
+        raise rsm.InputError(f"factor {name!r}: {error}") from None
+
+
+def _create(path: Path, text: str) -> None:
+    if path.exists():
+        raise rsm.InputError(f"{path} already exists; choose another name or remove it")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+def _show(result: "Result", directory: Path, as_json: bool) -> dict[str, Any]:
+    """Print the findings first, so that a directory that cannot be written does not withhold them."""
+    found = result.summary()
+    print(json.dumps(found, indent=2, allow_nan=False) if as_json else result, flush=True)
+    path = result.report(directory / "report.html")
+    if not as_json:
+        print(f"\nReport: {path}")
+    return found
+
+
+def main() -> None:
+    """Run the command line. An error that the user can mend is one line, without a traceback."""
+    try:
+        app()
+    except (OSError, ValueError, RuntimeError) as error:
+        if not isinstance(error, OSError | rsm.InputError | rsm.StudyError):
+            raise
+        from rsm.report.wording import printable
+
+        sys.exit(f"rsm: {printable(str(error))}")

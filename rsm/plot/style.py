@@ -1,0 +1,78 @@
+"""Colours, labels and layouts that the plots share."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+
+from rsm.kriging.model import Kriging
+from rsm.space import Factor
+
+BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"  # Okabe and Ito's palette
+
+
+def label(text: str) -> str:
+    """A user's name as text, never as mathematics, and short enough to leave room for the plot."""
+    text = "".join(letter if letter.isprintable() else " " for letter in text)
+    return (text if len(text) <= 32 else f"{text[:31]}…").replace("$", r"\$")
+
+
+def model_of(source: Any) -> Kriging:
+    """A result's model, or the model itself."""
+    return source if isinstance(source, Kriging) else source.model
+
+
+def new_figure() -> Figure:
+    """A figure that pyplot will show."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(layout="constrained")
+
+
+def panel(ax: Axes | None) -> Axes:
+    """The axes given, or new ones."""
+    return ax or new_figure().add_subplot()
+
+
+def panels(figure: Figure | None, count: int, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """``count`` axes, in rows of at most four."""
+    figure, rows = figure or new_figure(), math.ceil(count / 4)
+    columns = math.ceil(count / rows)
+    figure.set_size_inches(max(2.8 * columns, 5), 2.4 * rows + 0.5)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def log_axis(ax: Axes, which: str, low: float, high: float) -> None:
+    """A log scale whose ticks are plain numbers."""
+    getattr(ax, f"set_{which}scale")("log")
+    axis, ratio = getattr(ax, f"{which}axis"), high / low
+    axis.set_major_locator(MaxNLocator(4) if ratio < 5 else LogLocator(subs=(1, 3) if ratio < 60 else (1,), numticks=6))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def factor_axis(ax: Axes, which: str, name: str, factor: Factor, shown: Any = None) -> None:
+    """Name an axis after a factor, and give it that factor's scale. ``shown`` are its values, if not the whole range."""
+    getattr(ax, f"set_{which}label")(label(name))
+    if factor.log:
+        log_axis(ax, which, *((factor.low, factor.high) if shown is None else (np.nanmin(shown), np.nanmax(shown))))
+    else:
+        getattr(ax, f"{which}axis").set_major_locator(MaxNLocator(4, integer=factor.integer))
+
+
+def is_wide(values: Any) -> bool:
+    """Whether responses are positive and so unequal that only a log scale shows the small ones."""
+    return bool(np.nanmin(values) > 0 and np.nanmax(values) > 15 * np.nanmin(values))
+
+
+def response_axis(ax: Axes, which: str, name: str, values: Any) -> None:
+    """Name an axis after the response, on a log scale if its values need one."""
+    getattr(ax, f"set_{which}label")(label(name))
+    if is_wide(values):
+        log_axis(ax, which, np.nanmin(values), np.nanmax(values))

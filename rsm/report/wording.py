@@ -1,0 +1,194 @@
+"""The findings in plain words, shared by the terminal, Jupyter and the page."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+Findings = dict[str, Any]
+
+_MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
+_SHAPES = {
+    "minimum": "a bowl (a minimum): moving away in any direction raises the response",
+    "maximum": "a peak (a maximum): moving away in any direction lowers the response",
+    "saddle": "a saddle: the response curves up in some directions and down in others",
+    "ridge": "a ridge: in some direction it hardly curves, so it has no single turning point here",
+}
+
+
+class Section(NamedTuple):
+    """A heading, rows of a name and a value, and sentences."""
+
+    title: str
+    rows: Sequence[tuple[str, str]]
+    text: str
+
+
+def number(value: float, resolution: float) -> str:
+    """``value`` with enough digits to show a change of ``resolution``, and at least three."""
+    if not value or not resolution:
+        return f"{value:.6g}"
+    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(resolution)) + 1
+    return f"{float(f'{value:.{min(max(digits, 3), 15)}g}'):.15g}"
+
+
+def percent(share: float) -> str:
+    """A share, never rounded to certainty."""
+    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
+
+
+def _estimate(setting: Findings) -> str:
+    low, high = setting["interval"]
+    mean, low, high = (number(value, (high - low) / 10) for value in (setting["mean"], low, high))
+    return mean if low == high else f"{mean} (95% interval {low} to {high})"
+
+
+def _rows(found: Findings, setting: Findings) -> list[tuple[str, str]]:
+    rows = []
+    for name, value in setting["x"].items():
+        factor = found["factors"][name]
+        shown = (
+            str(value)
+            if factor["integer"]
+            else number(value, (value if factor["log"] else factor["high"] - factor["low"]) / 1000)
+        )
+        rows.append((name, shown + "  (at the edge of its range)" * (name in setting["on_bound"])))
+    return rows
+
+
+def _setting(found: Findings, title: str, setting: Findings) -> Section:
+    text = [f"Expected {found['response']}: {_estimate(setting)},"]
+    if setting["confirmed"]:
+        text.append(f"from {_count(setting['runs'], 'fresh run')} at these settings.")
+    else:
+        text.append("from the model alone. This is unconfirmed and may flatter the setting.")
+        text.append(
+            f"To confirm it, make {_count(setting['runs_to_confirm'], 'run')} at these settings with new seeds."
+        )
+    if setting["contradicts_model"]:
+        text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
+    if setting["failures"]:
+        text.append(f"{_count(setting['failures'], 'run')} at these settings failed; the estimate leaves failures out.")
+    for name, constraint in setting["constraints"].items():
+        low, high = constraint["bounds"]
+        limits = " and ".join(
+            f"{word} {bound:g}" for word, bound in (("at least", low), ("at most", high)) if bound is not None
+        )
+        text.append(f"Expected {name}: {constraint['mean']:.4g}, which must be {limits}.")
+    if setting["constraints"]:
+        text.append(f"The probability that the constraints are met is {percent(setting['feasibility'])}.")
+    if setting["on_bound"] and "optimum" in found:
+        text.append("A wider range for the factors at an edge may do better.")
+    return Section(title, _rows(found, setting), " ".join(text))
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _trust(found: Findings) -> Section:
+    model = found["model"]
+    if model["constant"]:
+        return Section("How far to trust the model", [], "The response was the same at every setting.")
+    reach = model["r2"] / max(model["r2_ceiling"], 0.5)
+    verdict = "Good." if reach >= 0.9 else "Fair." if reach >= 0.6 else "Poor: treat its predictions as rough."
+    text = [
+        verdict,
+        f"Predicting each setting from the others, it explains {max(model['r2'], 0):.0%} of the variation",
+        f"(predictive R² {model['r2']:.2f}; the noise allows at most {model['r2_ceiling']:.2f}),",
+        f"and its 95% intervals hold {model['coverage']:.0%} of them.",
+    ]
+    if model["r2_log"] is not None and model["r2_log"] > model["r2"] + 0.05:
+        text.append(f"It misses mostly where the response is largest: on a log scale R² is {model['r2_log']:.2f}.")
+    if not model["converged"]:
+        text.append(
+            f"The sampler has not converged (effective sample size {model['ess']:.0f}), so intervals are rough."
+        )
+    return Section("How far to trust the model", [], " ".join(text))
+
+
+def _matters(found: Findings) -> Section:
+    ranked = sorted(found["sobol"].items(), key=lambda item: -item[1]["total"])
+    rows = [
+        (name, f"{index['total']:.0%} ({index['total_lower']:.0%} to {index['total_upper']:.0%})")
+        for name, index in ranked
+        if index["total_upper"] >= _MATTERS
+    ]
+    text = "Each factor's share of the variation over the whole range, with its interactions, so shares can add to over 100%."
+    if minor := [name for name, index in ranked if index["total_upper"] < _MATTERS]:
+        text += f" Under {_MATTERS:.0%}: {', '.join(minor)}."
+    return Section("Which factors matter", rows, text)
+
+
+def _shape(found: Findings) -> Section:
+    canonical = found["canonical"]
+    whole = all(canonical["region"][name] == [f["low"], f["high"]] for name, f in found["factors"].items())
+    kind, chance = canonical["kind"], canonical["probabilities"][canonical["kind"]]
+    text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
+    if not canonical["inside"] and kind != "ridge":
+        text.append("Its turning point lies outside this region.")
+    if canonical["quadratic_r2"] < 0.8:
+        text.append(f"This is only a sketch: a quadratic captures {canonical['quadratic_r2']:.0%} of the surface here.")
+    if classical := found.get("quadratic"):
+        lack = "" if classical["lack_of_fit_p"] is None else f", lack-of-fit p = {classical['lack_of_fit_p']:.2g}"
+        if classical["r2"] >= 0.8:
+            text.append(
+                f"A least-squares quadratic of all runs (R² {classical['r2']:.3f}{lack}) shows a {classical['kind']}."
+            )
+    return Section("Shape over the whole range" if whole else "Shape near the optimum", [], " ".join(text))
+
+
+def _runs(found: Findings) -> Section:
+    runs, model = found["runs"], found.get("model", {})
+    text = [f"{_count(runs['total'], 'run')}, {runs['failed']:,} failed."]
+    if found["budget"] is None:
+        text.append(f"Columns taken as factors: {', '.join(found['factors'])}.")
+    else:
+        text += [f"{runs['earlier']:,} came from an earlier table."] * bool(runs["earlier"])
+        unfinished = f"The study is unfinished (budget {found['budget']:,}); run it again to resume."
+        text.append(f"The study stopped because {found['stop_reason']}." if found["stop_reason"] else unfinished)
+    if found["failures"]:
+        text += ["Failures gather in a region, which the recommendation avoids."] * bool(model.get("failures_located"))
+        text.append(f"The commonest failure: {found['failures'][0]['gist'].rstrip('.')}.")
+    if model.get("deterministic"):
+        text.append("Replicates were identical: the simulator ignores its seed, so it is treated as free of noise.")
+    if not model:
+        text.append("Too few settings have a result to fit a model.")
+    return Section("Runs", [], " ".join(text + found["notes"]))
+
+
+def sections(found: Findings) -> list[Section]:
+    """The summary, the answer first."""
+    if "model" not in found:
+        return [_runs(found)]
+    if "optimum" in found:
+        best = "lowest" if found["goal"] == "minimize" else "highest"
+        title = f"Recommended settings, for the {best} {found['response']}"
+        if not found["optimum"]["feasible"]:
+            title = "Nothing was found that meets the constraints; these settings come closest"
+        worst = ", ".join(f"{name} {value.split()[0]}" for name, value in _rows(found, found["worst"]))
+        answer = [
+            _setting(found, title, found["optimum"]),
+            Section("Worst settings", [], f"{worst}: the model expects {_estimate(found['worst'])}."),
+        ]
+    else:
+        ends = {"minimum": "Lowest", "maximum": "Highest"}
+        answer = [_setting(found, f"{word} {found['response']} (the {end})", found[end]) for end, word in ends.items()]
+    analyses = [] if found["model"]["constant"] else [_matters(found), _shape(found)]
+    return [*answer, _trust(found), *analyses, _runs(found)]
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter in "\n\t" else " " for letter in text)
+
+
+def as_text(found: Findings) -> str:
+    """The summary for a terminal."""
+    blocks = []
+    for title, rows, text in sections(found):
+        width = max((len(name) for name, _ in rows), default=0)
+        lines = [f"{name:<{width}}  {value}" for name, value in rows]
+        lines += textwrap.wrap(text, 100, break_on_hyphens=False)
+        blocks.append("\n  ".join([title, *lines]))
+    return printable("\n\n".join(blocks))

@@ -1,0 +1,1 @@
+"""What a study or a table of runs found."""

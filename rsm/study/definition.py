@@ -1,0 +1,78 @@
+"""What a directory records of its study, and what becomes of its runs when the script has changed."""
+
+import json
+from dataclasses import replace
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+from rsm.planning.history import EARLIER, History, Problem, Round, Run
+from rsm.space import InputError, Space
+from rsm.study.fingerprint import changes
+
+_QUESTION = ("factors", "response", "goal", "constraints", "seed")
+
+
+def versions() -> dict[str, str]:
+    """Of Python, and of the packages that shape the results."""
+    names = ("rsm-kriging", "numpy", "scipy", "numba", "distributed")
+    return {"python": python_version()} | {name: version(name) for name in names}
+
+
+def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, Any]:
+    """The definition as it will read back from JSON. ``simulators`` lists fingerprints that count as the same."""
+    fields = {name: value for name, value in vars(problem).items() if name != "space"}
+    extras = {"simulators": [fingerprint] if fingerprint else [], "versions": versions()}
+    return dict(json.loads(json.dumps({"factors": problem.space.describe(), "problem": fields, **extras})))
+
+
+def restore(definition: dict[str, Any]) -> Problem:
+    """Undo `describe`."""
+    fields = definition["problem"]
+    constraints = {name: tuple(bounds) for name, bounds in fields["constraints"].items()}
+    return Problem(Space.restore(definition["factors"]), **fields | {"constraints": constraints})
+
+
+def reconcile(
+    old: dict[str, Any], history: History, new: dict[str, Any], earlier: list[Run], keep_runs: bool
+) -> History:
+    """The history that the ``new`` definition starts from; or an error, if going on would mix unlike runs."""
+    before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
+    question = [name for name in _QUESTION if before[name] != after[name]]
+    simulator = []
+    if old["simulators"] and new["simulators"]:
+        simulator = min((changes(known, new["simulators"][0]) for known in old["simulators"]), key=len)
+    own = [run for run in history.runs if run.round != EARLIER]
+    if not any(run.status == "ok" for run in own):
+        # Nothing has worked yet, so there is nothing to mix: the user is mending the script or its surroundings.
+        if question or simulator or before["budget"] != after["budget"]:
+            if new["simulators"] or not own:
+                return History([], earlier)
+        elif new["simulators"]:
+            retry = [r if r.round == EARLIER else Run(r.id, r.round, r.x, r.seed) for r in history.runs]
+            return History(history.rounds, retry)
+    if (question or simulator) and not keep_runs:
+        changed = [f"the {name}" for name in question] + [f"the simulator ({', '.join(simulator[:5])})"] * bool(
+            simulator
+        )
+        raise InputError(
+            f"{' and '.join(changed)} changed since this directory's runs were made; "
+            "choose another directory, or pass --keep-runs (keep_runs=True) to go on with the old runs anyway"
+        )
+    if question:
+        finished = [run for run in history.runs if run.status != "pending"]
+        if after["response"]:
+            finished = [_renamed(run, before["response"], after["response"]) for run in finished]
+        history = History([Round("search", {"budget": 0}) for _ in history.rounds], finished)
+    if after["budget"] < history.spent() and history.pending():
+        raise InputError(f"the budget is {after['budget']} but {history.spent()} runs are already planned; raise it")
+    return history
+
+
+def _renamed(run: Run, old: str | None, new: str) -> Run:
+    """A plain number stored without a name takes the one that it has now been given."""
+    return (
+        replace(run, responses={new: run.responses["response"]})
+        if not old and list(run.responses) == ["response"]
+        else run
+    )

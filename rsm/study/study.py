@@ -1,0 +1,290 @@
+"""The study that users write."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import math
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+from rsm.analysis.optimum import Constraints
+from rsm.planning.history import Problem, Run
+from rsm.planning.pilot import default_round_size, smallest_budget
+from rsm.result.result import Result
+from rsm.result.runs import check_names
+from rsm.result.table import earlier_runs
+from rsm.space import Factors, InputError, Space, check_choice, check_count
+from rsm.study import outcome
+from rsm.study.command import Command
+from rsm.study.driver import Runner, Serial, drive
+from rsm.study.fingerprint import Fingerprint
+from rsm.study.modules import SCRIPT
+from rsm.study.progress import Progress
+from rsm.study.results import load
+from rsm.study.session import Session, locked
+from rsm.study.shipping import pack
+from rsm.study.slots import Slots
+from rsm.study.store import Store
+
+Directory = str | os.PathLike[str]
+
+
+class Study:
+    """A search for a simulation's best settings, or for an accurate map of its response.
+
+    Parameters
+    ----------
+    simulate
+        Called as ``simulate(**factors, seed=int)``; returns a number or a mapping of numbers. May be a `Command`, or
+        ``None`` for a study that only uses `ask` and `tell`.
+    factors
+        Each setting's range: a `Factor` or a ``(low, high)`` pair.
+    response
+        The name of the number to model.
+    goal
+        ``"minimize"``, ``"maximize"`` or ``"explore"``.
+    budget
+        The most runs to make. A retry is the same run.
+    seed
+        With the round size, it fixes every run.
+    constraints
+        Bounds on the means of other responses, as ``{"wait": (None, 20)}``.
+    timeout
+        Seconds after which a run is stopped and counts as failed.
+    round_size
+        Runs planned at once. The default follows the number of workers, and is stored with the study.
+    earlier
+        A table of runs made before, to start from. They do not count against the budget.
+    criterion
+        What ``"explore"`` goes for: the largest drop in ``"integrated"`` error, or the largest prediction ``"error"``.
+    target_r2
+        ``"explore"`` stops when predictive R² reaches this share of what the noise allows.
+    relative_error, relative_error_of
+        Replicate each site until its mean is known to this relative error, for the ``"response"`` or for ``"all"``.
+    """
+
+    def __init__(
+        self,
+        simulate: Callable[..., Any] | None,
+        factors: Factors,
+        *,
+        response: str | None = None,
+        goal: str = "minimize",
+        budget: int,
+        seed: int = 0,
+        constraints: Constraints | None = None,
+        timeout: float | None = None,
+        round_size: int | None = None,
+        earlier: Any = None,
+        criterion: str = "integrated",
+        target_r2: float = 0.95,
+        relative_error: float | None = None,
+        relative_error_of: str = "response",
+    ) -> None:
+        space = Space(factors)
+        check_choice("goal", goal, ("minimize", "maximize", "explore"))
+        check_choice("criterion", criterion, ("integrated", "error"))
+        check_choice("relative_error_of", relative_error_of, ("response", "all"))
+        for name, value in {"timeout": timeout, "target_r2": target_r2, "relative_error": relative_error}.items():
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+                raise InputError(f"{name} must be a positive number, got {value!r}")
+        bounds = _checked_constraints(constraints or {}, response, goal)
+        check_names(space.names, [*([] if response is None else [response]), *bounds])
+        if simulate is not None:
+            _check_simulator(simulate, space.names)
+        self.simulate, self.budget, self.timeout, self.round_size = simulate, budget, timeout, round_size
+        self._fields = Problem(
+            space,
+            response,
+            goal,
+            bounds,
+            budget=0,
+            seed=check_count("seed", seed, 0),
+            round_size=0,
+            criterion=criterion,
+            target_r2=float(target_r2),
+            relative_error=relative_error and float(relative_error),
+            relative_error_of=relative_error_of,
+        )
+        self._problem(None, 1)
+        self._earlier = [] if earlier is None else earlier_runs(earlier, space, [response or "response", *bounds])
+
+    def _problem(self, store: Store | None, workers: int) -> Problem:
+        """The problem under the present ``budget`` and ``round_size``, which the command line may have changed."""
+        d, budget = len(self._fields.space), check_count("budget", self.budget, 1)
+        if budget < (least := smallest_budget(d, self._fields.goal)):
+            raise InputError(f"a budget of {budget} is too small for a pilot over {d} factors; give at least {least}")
+        if self.round_size is not None:
+            size = check_count("round_size", self.round_size, 1)
+        elif store and (stored := store.read()):
+            size = stored[0]["problem"]["round_size"]
+        else:
+            size = default_round_size(workers, budget)
+        return replace(self._fields, budget=budget, round_size=size)
+
+    def run(
+        self,
+        directory: Directory | None = None,
+        *,
+        client: Any = None,
+        workers: int | None = None,
+        progress: bool = True,
+        keep_runs: bool = False,
+    ) -> Result:
+        """Run the study, or resume what ``directory`` holds. Every finished run is stored at once.
+
+        Parameters
+        ----------
+        directory
+            With none, a new one is made under ``results/``.
+        client
+            A dask client, which is left open. The default is the current one, or else a local cluster.
+        workers
+            How many runs go at once: the size of the local cluster, or what to expect of a cluster that is still
+            starting. 0 runs in this process, for debuggers (in one child process if there is a ``timeout``).
+        progress
+            Whether to show progress.
+        keep_runs
+            Go on with the stored runs although the factors or the simulator have changed.
+        """
+        if self.simulate is None:
+            raise InputError("this study has no simulator to run; give it one, or use ask and tell")
+        if SCRIPT in sys.modules:
+            raise InputError(
+                'the script calls study.run() itself; remove the call or put it under if __name__ == "__main__":'
+            )
+        if workers is not None and check_count("workers", workers, 0) == 0 and client is not None:
+            raise InputError("workers=0 runs in this process, so it cannot use a client; drop one of the two")
+        if workers != 0:
+            from dask.system import CPU_COUNT
+
+            from rsm.study import clusters
+
+            client = client or clusters.current()
+            workers = workers or (max(1, sum(client.nthreads().values())) if client else CPU_COUNT)
+        path, fingerprint = Path(directory or _new_directory()).absolute(), Fingerprint(self.simulate)
+        if not directory:
+            print(f"The study is stored in {os.path.relpath(path)}", flush=True)
+        with locked(path) as store:
+            problem = self._problem(store, workers or 1)
+            session = Session(store, problem, fingerprint.parts, self._earlier, keep_runs)
+            if not session.finished:
+                if progress and workers and workers > problem.round_size:
+                    print(
+                        f"Rounds of {problem.round_size} runs leave some of the {workers} workers idle, so that the "
+                        "study can learn between rounds. A larger budget or round size uses more of them."
+                    )
+                with (
+                    self._runner(session, fingerprint, client, workers or 0) as runner,
+                    Progress(problem, progress) as shown,
+                ):
+                    drive(session, runner, shown)
+        return load(directory or path)
+
+    @contextlib.contextmanager
+    def _runner(self, session: Session, fingerprint: Fingerprint, client: Any, workers: int) -> Iterator[Runner]:
+        assert self.simulate is not None
+        if workers:
+            from rsm.study import clusters
+            from rsm.study.dask_runner import DaskRunner
+
+            parcel = pack(self.simulate, fingerprint)
+            with (
+                contextlib.nullcontext(client) if client else clusters.local(workers) as client,
+                DaskRunner(session, client, parcel, self.timeout) as runner,
+            ):
+                yield runner
+        elif self.timeout:
+            with contextlib.closing(Slots(pack(self.simulate, fingerprint), self.timeout)) as slots:
+                yield Serial(session, slots.run)
+        else:
+            try:
+                yield Serial(session, functools.partial(outcome.call, self.simulate))
+            finally:
+                session.also_accept(Fingerprint(self.simulate).parts)
+
+    @contextlib.contextmanager
+    def _session(self, directory: Directory, keep_runs: bool = False) -> Iterator[Session]:
+        with locked(Path(directory)) as store:
+            yield Session(store, self._problem(store, 1), None, self._earlier, keep_runs)
+
+    def ask(self, directory: Directory, *, keep_runs: bool = False) -> list[dict[str, float]]:
+        """The runs that await a result, for making elsewhere: each a dict of ``run``, the factors and ``seed``.
+
+        Asking again lists the same runs until they are told. An empty list means that the study has ended.
+        """
+        with self._session(directory, keep_runs) as session:
+            while session.advance() is not None:
+                pass
+            return [{"run": run.id, **run.x, "seed": run.seed} for run in session.history.pending()]
+
+    def tell(self, directory: Directory, run: int, result: Any) -> None:
+        """Store the result of a run that `ask` gave: a number or a mapping, or ``None`` or an exception if it failed."""
+        with self._session(directory) as session:
+            waiting: dict[int, Run] = {pending.id: pending for pending in session.history.pending()}
+            if run not in waiting:
+                raise InputError(f"run {run!r} does not await a result; ask() lists those that do")
+            if result is None or isinstance(result, BaseException):
+                told = outcome.Outcome(None, "failed" if result is None else outcome.user_traceback(result))
+            else:
+                told = outcome.from_value(result)
+            judged, misuse = session.judge(waiting[run], told)
+            if misuse:
+                raise InputError(f"run {run}: {judged.message}")
+            session.record([(waiting[run], told)])
+
+
+def _new_directory() -> Path:
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (path := Path("results", f"study-{number}")).mkdir(parents=True)
+            break
+    return path
+
+
+def _check_simulator(simulate: Any, names: list[str]) -> None:
+    if not callable(simulate):
+        raise InputError(f"simulate must be a function or an rsm.Command, got {simulate!r}")
+    if isinstance(simulate, Command):
+        if unused := [name for name in names if name not in simulate.placeholders]:
+            raise InputError(f"the command never gets the factor {unused[0]!r}; put {{{unused[0]}}} in an argument")
+        return
+    try:
+        signature = inspect.signature(simulate)
+    except ValueError:  # compiled code may not say what it takes
+        return
+    try:
+        signature.bind_partial(seed=0)
+    except TypeError:
+        raise InputError(
+            "the simulator takes no 'seed' argument; add one, and draw all random numbers from it"
+        ) from None
+    try:
+        signature.bind(**dict.fromkeys([*names, "seed"]))
+    except TypeError as error:
+        raise InputError(f"the simulator's arguments do not match the factors ({', '.join(names)}): {error}") from None
+
+
+def _checked_constraints(constraints: Any, response: str | None, goal: str) -> Constraints:
+    if not isinstance(constraints, Mapping):
+        raise InputError(f"constraints must map responses to bounds, as {{'wait': (None, 20)}}; got {constraints!r}")
+    if constraints and (response is None or goal == "explore"):
+        raise InputError("constraints need a response to minimize or maximize; set response= and goal=")
+    checked = {}
+    for name, bounds in constraints.items():
+        try:
+            low, high = (None if bound is None or math.isinf(bound) else float(bound) for bound in bounds)
+        except (TypeError, ValueError):
+            low = high = None
+        if low is high is None or not (-math.inf if low is None else low) < (math.inf if high is None else high):
+            raise InputError(
+                f"constraint {name!r}: give (low, high) with low < high, or None for one side; got {bounds!r}"
+            )
+        checked[name] = low, high
+    return checked
