@@ -43,15 +43,21 @@ def optimal_routing(network: Network, *, tolerance: float = 1e-3) -> Network:
     flows = traffic(network)[network.source] * network.probability
     # The cost is continued as a parabola above a ceiling, so that an overloaded start can be improved.
     for ceiling in (0.9, 0.99, 0.999, 0.9999):
-        flows = problem.descend(flows, ceiling, tolerance)
+        flows, gap = problem.descend(flows, ceiling, tolerance)
         utilisation = problem.utilisation(flows)
         if utilisation.max() <= ceiling:
             break
     else:
         node = int(np.argmax(utilisation))
         raise ValueError(
-            f"no routing keeps this network stable: at best node {network.names[node]!r} runs at "
+            f"no routing keeps this network stable: the best one found runs node {network.names[node]!r} at "
             f"{utilisation[node]:.4g} of its capacity; raise service rates or lower arrival rates"
+        )
+    if gap > tolerance:
+        warnings.warn(
+            f"after {_MAX_STEPS:,} steps the routing is proved within {gap:.2g} of the best, short of "
+            f"tolerance={tolerance:g}; raise the tolerance",
+            stacklevel=2,
         )
     source = network.source
     leaving = np.bincount(source, flows, network.nodes)[source]
@@ -90,8 +96,9 @@ class _Problem:
         curvature = 2 / (idle * idle * idle)
         return jobs + excess * (slope + excess * curvature / 2), slope + excess * curvature, curvature
 
-    def descend(self, flows: np.ndarray, ceiling: float, tolerance: float) -> np.ndarray:
-        bound, aim = -np.inf, flows
+    def descend(self, flows: np.ndarray, ceiling: float, tolerance: float) -> tuple[np.ndarray, float]:
+        """Improve `flows`, and return them with the share by which their cost may still exceed the least."""
+        bound, aim = 1e-100, flows
         utilisation = aimed = self.utilisation(flows)
         for _ in range(_MAX_STEPS):
             jobs, slope, curvature = self.cost(utilisation, ceiling)
@@ -99,8 +106,8 @@ class _Problem:
             cornered = self.utilisation(corner)
             total = jobs.sum()
             bound = max(bound, total + np.sum(slope * (cornered - utilisation)))
-            if total <= bound * (1 + tolerance):
-                return flows
+            if (gap := total / bound - 1) <= tolerance:
+                break
             # Blend the new corner with the last aim, so that the step does not undo the last one.
             pull = curvature * (aimed - utilisation)
             across = np.sum(pull * (cornered - aimed))
@@ -109,12 +116,7 @@ class _Problem:
             aim, aimed = blend * aim + (1 - blend) * corner, blend * aimed + (1 - blend) * cornered
             step = self.step(utilisation, aimed - utilisation, ceiling)
             flows, utilisation = flows + step * (aim - flows), utilisation + step * (aimed - utilisation)
-        warnings.warn(
-            f"optimal_routing stopped at {total:.6g} jobs against a lower bound of {bound:.6g}, "
-            f"short of tolerance={tolerance:g}; raise the tolerance",
-            stacklevel=3,
-        )
-        return flows
+        return flows, gap
 
     def step(self, utilisation: np.ndarray, direction: np.ndarray, ceiling: float) -> float:
         """Minimise the cost along `direction`, over [0, 1], by Newton's method inside a shrinking bracket."""

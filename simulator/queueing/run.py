@@ -63,16 +63,18 @@ class Run:
             coords={"time": self._times, "node": names, **ends},
         )
 
-    def network_at(self, time: float | None = None) -> Network:
+    def network_at(self, time: float | None = None, *, since: float | None = None) -> Network:
         """Return the network with the routing in use at the snapshot nearest `time`; by default the last.
 
         The routing is the agents' policy averaged over their decisions in that snapshot's interval, and the rates are
-        those in force at its end.
+        those in force at its end. Agents may overload a node for a while, and `jackson` refuses such a routing:
+        `since` averages all snapshots after that time as well.
         """
         time = self._times[-1] if time is None else _checks.number("time", time, 0, self._times[-1])
-        row = np.argmin(np.abs(self._times - time))
-        network = self.network.at(np.nextafter(self._times[row], 0))
-        return network.replace(routing=network.matrix(self._history["probability"][row]))
+        last = int(np.argmin(np.abs(self._times - time)))
+        first = last if since is None else np.sum(self._times[:last] <= _checks.number("since", since, 0, time))
+        network = self.network.at(np.nextafter(self._times[last], 0))
+        return network.replace(routing=network.matrix(self._history["probability"][first : last + 1].mean(axis=0)))
 
 
 def simulate(

@@ -170,6 +170,8 @@ def test_history_adds_up_to_the_summary():
     measured = run.history.sel(time=slice(101, None))
     np.testing.assert_allclose(measured.jobs.mean("time"), run.nodes.jobs)
     np.testing.assert_allclose(measured.utilisation.mean("time"), run.nodes.utilisation)
+    np.testing.assert_allclose(run.network_at(since=100).probability, measured.probability.mean("time"))
+    np.testing.assert_allclose(run.network_at(160).probability, run.history.probability.sel(time=150))
     assert measured.backlog[-1] == run.summary["unfinished"]
 
 

@@ -1,0 +1,258 @@
+"""Speed, start-up, scaling and learning of the queueing simulator, on one core and in CPU time.
+
+    python benchmarks/queueing.py [speed] [start] [scaling] [learning] [disruption]
+
+With no names it runs all five. `speed` needs SimPy and Ciw. The exit status is 1 if a target is missed.
+"""
+
+import argparse
+import collections
+import contextlib
+import itertools
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+
+import numpy as np
+from scipy import sparse
+
+import simulator
+from simulator import WPL, Change, EpsilonGreedy, Sarsa
+
+FRESH_SEEDS = range(101, 106)
+SCENARIOS = list(itertools.product(["BBV", "ER"], [1.2, 1.8]))
+missed = []
+
+
+def target(name, met):
+    if not met:
+        missed.append(name)
+
+
+def row(*cells):
+    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def grow(model, nodes, delta=1.2, seed=0):
+    options = {"delta_v": delta, "delta_e": delta, "seed": seed}
+    return simulator.bbv(nodes, **options) if model == "BBV" else simulator.erdos_renyi(nodes, 2 * nodes, **options)
+
+
+def timed(function, *arguments, **options):
+    start = time.process_time()
+    result = function(*arguments, **options)
+    return result, time.process_time() - start
+
+
+def three_way_network(nodes=1000):
+    """Every node chooses among three older ones, so nearly every service needs a decision; all run at 80%."""
+    generator = np.random.default_rng(0)
+    arcs = [
+        (1 / min(node, 3), node, older)
+        for node in range(1, nodes)
+        for older in generator.choice(node, min(node, 3), replace=False)
+    ]
+    chances, *ends = zip(*arcs, strict=True)
+    routing = sparse.coo_array((chances, ends), shape=(nodes, nodes))
+    idle = simulator.Network(generator.uniform(0.1, 1, nodes), 1e9, routing)
+    return idle.replace(service=simulator.jackson(idle).nodes.throughput.values / 0.8)
+
+
+def speed():
+    """Our figure includes setting up and the statistics; the peers' is their run alone."""
+    from queueing_peers import in_ciw, in_simpy
+
+    network = three_way_network()
+
+    def ours(agents):
+        def build(network, seed):
+            return lambda until: simulator.simulate(network, agents, until=until, warmup=0, seed=seed).summary[
+                "completions"
+            ]
+
+        return build
+
+    engines = {
+        "SimPy": (in_simpy, 60),
+        "Ciw": (in_ciw, 2),
+        "simulator, fixed routing": (ours(None), 3000),
+        "simulator, WPL agents": (ours(Sarsa(policy=WPL())), 1500),
+    }
+    simulator.simulate(network, until=1, warmup=0, seed=0)
+    rates = {name: [] for name in engines}
+    for seed, (name, (build, until)) in itertools.product(range(5), engines.items()):
+        services, seconds = timed(build(network, seed), until)
+        rates[name].append(services / seconds)
+    header("1,000 nodes, median of 5", "Services per second", "× SimPy")
+    ratios = {name: np.median(np.divide(values, rates["SimPy"])) for name, values in rates.items()}
+    for name, values in rates.items():
+        row(name, f"{np.median(values):,.0f}", f"{ratios[name]:.3g}")
+    target("100 × SimPy with fixed routing", ratios["simulator, fixed routing"] >= 100)
+    target("30 × SimPy with agents", ratios["simulator, WPL agents"] >= 30)
+
+
+def start():
+    script = "import simulator as s; s.simulate(s.bbv(100), s.Sarsa(), until=10, warmup=0, seed=0).summary"
+    header("New process, to the first result", "CPU seconds")
+    with tempfile.TemporaryDirectory() as cache:
+        for name, limit in (("Cold: compiles", 30), ("Cached", 2)):
+            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+            subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+            seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+            row(name, f"{seconds:.1f}")
+            target(f"{name} under {limit} s", seconds < limit)
+
+
+def measure_size(model, nodes, until):
+    """Run in a process of its own, so that the peak memory is this size's."""
+
+    def peak():  # megabytes; getrusage would start from the parent's peak
+        with open("/proc/self/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+
+    simulator.simulate(grow(model, 10), Sarsa(), until=10, warmup=0, seed=0)
+    base = peak()
+    network, building = timed(grow, model, nodes)
+    solving = timed(simulator.jackson, network)[1]
+    run, running = timed(simulator.simulate, network, Sarsa(), until=until, warmup=0, seed=0)
+    print(json.dumps([building, solving, running, run.summary["completions"], peak() - base]))
+
+
+def scaling():
+    header("Network", "Nodes", "Until", "Build, s", "Solve, s", "WPL run, s", "Services", "Added memory, MB")
+    for model in ("BBV", "ER"):
+        found = {}
+        for nodes, until in ((1000, 100), (10_000, 100), (100_000, 100), (1000, 1000), (1000, 10_000)):
+            command = [sys.executable, "-c", f"import queueing; queueing.measure_size({model!r}, {nodes}, {until})"]
+            printed = subprocess.check_output(command, cwd=os.path.dirname(os.path.abspath(__file__)))
+            *seconds, services, memory = found[nodes, until] = np.array(json.loads(printed))
+            row(
+                model,
+                f"{nodes:,}",
+                f"{until:,}",
+                *(f"{each:.2g}" for each in seconds),
+                f"{services:,.0f}",
+                f"{memory:.0f}",
+            )
+        small, large = found[1000, 100], found[10_000, 100]
+        target(f"{model}: ten times the nodes in under 25 times the time", np.all(large[:3] < 25 * small[:3]))
+        target(f"{model}: ten times the nodes in under 15 times the memory", large[4] < 15 * small[4])
+        target(f"{model}: memory flat in time", found[1000, 10_000][4] < found[1000, 1000][4] + 3)
+
+
+def response(network, agents, seed, until=6000):
+    return simulator.simulate(network, agents, until=until, warmup=3000, seed=seed, snapshots=1).summary[
+        "response_time"
+    ]
+
+
+def exact(network):
+    return simulator.jackson(network).summary["response_time"]
+
+
+def learning():
+    """Settings are picked on networks and runs of seeds 0 and 1, and judged on five others."""
+    grid = [
+        Sarsa(alpha=alpha, policy=policy, shared=shared)
+        for alpha in (0.03, 0.1)
+        for policy in (WPL(zeta=0.002), WPL(zeta=0.006), WPL(zeta=0.002, epsilon=0.01), WPL(zeta=0.006, epsilon=0.01))
+        for shared in (False, True)
+    ]
+    others = {
+        "Default agents": Sarsa(),
+        "ε-greedy, sees next queue": Sarsa(policy=EpsilonGreedy(), signals="next_queue"),
+        "Shortest queue": simulator.ShortestQueue(),
+        "Least expected delay": simulator.LeastExpectedDelay(),
+    }
+    header("Network, δ", "Best fixed routing", "Calibrated WPL", "Its share of the gain (least)", *others)
+    picks = []
+    for model, delta in SCENARIOS:
+        training = [grow(model, 200, delta, seed) for seed in range(2)]
+        best = min(grid, key=lambda agents: sum(response(each, agents, seed) for seed, each in enumerate(training)))
+        picks.append(f"{model} {delta}: alpha={best.alpha}, {best.policy}, shared={best.shared}")
+        changes = []
+        for seed in FRESH_SEEDS:
+            network = grow(model, 200, delta, seed)
+            times = [response(network, agents, seed) for agents in (best, *others.values())]
+            changes.append(np.array([exact(simulator.optimal_routing(network)), *times]) / exact(network) - 1)
+        changes = np.array(changes)
+        means, shares = [f"{mean:+.0%}" for mean in changes.mean(axis=0)], changes[:, 1] / changes[:, 0]
+        row(f"{model} {delta}", *means[:2], f"{shares.mean():.0%} ({shares.min():.0%})", *means[2:])
+        target(f"{model} {delta}: 80% of the best fixed routing's gain", shares.mean() >= 0.8)
+        target(f"{model} {delta}: defaults beat uniform routing", changes[:, 2].max() < 0)
+    print("", *picks, sep="\n")
+
+
+def disruptions(network, best, delta, seed):
+    """Four events that start at time 3,000, each of which some routing can survive."""
+    busiest = np.argsort(-simulator.jackson(best).nodes.throughput.values)
+
+    def at_busiest_node(change):
+        for node in busiest:
+            candidate = change(np.arange(network.nodes) == node)
+            with contextlib.suppress(ValueError):
+                simulator.optimal_routing(network.replace(changes=[candidate]).at(3000), tolerance=0.05)
+                return [candidate]
+        raise RuntimeError("no node can be relieved")
+
+    only_ways = network.target[network.out_degree[network.source] == 1]
+    avoidable = next(node for node in busiest if network.in_degree[node] and node not in only_ways)
+    signs = np.random.default_rng(seed).choice([-1, 1], network.nodes)
+    return {
+        # The busiest node whose senders all have another arc stops, and is repaired 500 later.
+        "breakdown": [
+            Change(3000, service=network.service * (np.arange(network.nodes) != avoidable)),
+            Change(3500, service=network.service),
+        ],
+        # The busiest node that can be relieved loses half its speed, or gets half its capacity in new outside jobs.
+        "slowdown": at_busiest_node(lambda node: Change(3000, service=network.service * (1 - node / 2))),
+        "hot spot": at_busiest_node(lambda node: Change(3000, arrival=network.arrival + node * network.service / 2)),
+        # Every outside rate moves up or down by three quarters of the spare capacity.
+        "scattered shift": [Change(3000, arrival=network.arrival * (1 + 0.75 * (delta - 1) * signs))],
+    }
+
+
+def disruption():
+    """Agents against the routing that was best before an event: median response time from 3,000 to 9,000."""
+    rivals = {
+        "WPL": Sarsa(policy=WPL(zeta=0.006, epsilon=0.01)),
+        "ε-greedy, sees next queue": Sarsa(policy=EpsilonGreedy(), signals="next_queue"),
+    }
+    header("Network, δ", "Event", "Old best routing", *(f"{name} (wins of 5)" for name in rivals))
+    for model, delta in SCENARIOS:
+        times = collections.defaultdict(list)
+        for seed in FRESH_SEEDS:
+            network = grow(model, 200, delta, seed)
+            best = simulator.optimal_routing(network)
+            for event, changes in disruptions(network, best, delta, seed).items():
+                learned = [response(network.replace(changes=changes), each, seed, 9000) for each in rivals.values()]
+                times[event].append([response(best.replace(changes=changes), None, seed, 9000), *learned])
+        for event, rows in times.items():
+            old, *learned = np.transpose(rows)
+            cells = [f"{np.median(each):.3g} ({np.sum(each < old)})" for each in learned]
+            row(f"{model} {delta}", event, f"{np.median(old):.3g}", *cells)
+            for name, each in zip(rivals, learned, strict=True):
+                target(f"{model} {delta}, {event}: {name} beats the old routing", np.median(each - old) < 0)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (speed, start, scaling, learning, disruption)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*")
+    names = parser.parse_args().parts or parts
+    if unknown := set(names) - set(parts):
+        parser.error(f"unknown part {unknown.pop()!r}; choose from {', '.join(parts)}")
+    for name in names:
+        parts[name]()
+    print("\n" + ("\n  ".join(["Missed:", *missed]) if missed else "All targets met."))
+    sys.exit(bool(missed))
