@@ -56,7 +56,7 @@ class Failures:
         return ndtr((self.tolerated - mean) / std)
 
     def trusted(self, points: Array) -> np.ndarray:
-        """Whether a setting may be recommended. The process blurs sharp edges, so the nearest runs must agree with it."""
+        """Whether a setting may be recommended. The process blurs sharp edges, so the nearest runs must agree."""
         if not self.located:
             return np.ones(len(points), bool)
         nearest = self._tree.query(points / self._process.length_scales, min(_NEIGHBOURS, len(self._failed)))[1]

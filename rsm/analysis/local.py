@@ -85,7 +85,7 @@ class LocalQuadratics:
         surfaces = np.vstack([mixture.mean(points), mixture.sample(points, _DRAWS, rng)])
         offsets = surfaces.mean(1)
         surfaces -= offsets[:, None]
-        coefficients = np.linalg.lstsq(basis, surfaces.T)[0].T
+        coefficients: Array = np.linalg.lstsq(basis, surfaces.T)[0].T.astype(float)
         misfit = np.square(surfaces[0] - basis @ coefficients[0]).sum()
         self.r2 = float(1 - misfit / (surfaces[0] @ surfaces[0])) if surfaces[0].any() else 1.0
         coefficients[:, 0] += offsets

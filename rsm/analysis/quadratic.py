@@ -50,7 +50,7 @@ class Quadratic:
 
     @classmethod
     def fit(cls, X: Any, y: Any, *, blocks: Any = None) -> "Quadratic":
-        """Fit to runs ``X`` (runs, factors) and ``y``. ``blocks`` labels batches of runs that may differ by a constant."""
+        """Fit to ``X`` (runs, factors) and ``y``. ``blocks`` labels batches of runs that may differ by a constant."""
         names, points, values = as_runs(X, y)
         labels, block = block_numbers(blocks, len(values))
         centre, half = (points.max(0) + points.min(0)) / 2, np.ptp(points, axis=0) / 2
@@ -108,7 +108,7 @@ class Quadratic:
         """The best point at each distance from ``focus``: ``x`` (radius × factor) and ``response``.
 
         ``focus`` defaults to the origin for coded data, which surrounds it, and else to the middle of the data.
-        ``secondary=1, 2, …`` gives the other stationary paths, counted from the best; they are NaN where they do not exist.
+        ``secondary=1, 2, …`` gives the other stationary paths, counted from the best; NaN where none exists.
         """
         if focus is None:
             focus = 0 * self._centre if (np.abs(self._centre) < self._half / 2).all() else self._centre

@@ -12,9 +12,9 @@ from rsm.space import Array, InputError, as_numbers, check_choice, check_count
 def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int = 0) -> Array:
     """The path's points, (..., radius, d).
 
-    On the principal axes a point is wᵢ = gᵢ / (μ − λᵢ), with g half the slope at the focus. The maximum path has μ above
-    every eigenvalue. Each gap between eigenvalues holds two secondary paths, numbered from the top, which exist only
-    beyond some radius and are NaN within it. The minimum paths are those of the negated surface.
+    On the principal axes a point is wᵢ = gᵢ / (μ − λᵢ), with g half the slope at the focus. The maximum path has μ
+    above every eigenvalue. Each gap between eigenvalues holds two secondary paths, numbered from the top, which exist
+    only beyond some radius and are NaN within it. The minimum paths are those of the negated surface.
     """
     check_choice("goal", goal, ("minimize", "maximize"))
     radii = as_numbers("radii", radii)

@@ -14,7 +14,8 @@ from rsm.kriging.observations import observe, one_sign
 from rsm.kriging.process import Process
 from rsm.kriging.sites import Sites
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 _controller = functools.cache(ThreadpoolController)
 
 

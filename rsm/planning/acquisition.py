@@ -45,7 +45,7 @@ class _Scores:
         self.tried = np.arange(len(self.points)) >= len(fresh)
         self.runnable = np.abs(problem.space.snap(self.points) - self.points).max(1) < 1e-9
         self.safety = known.failures.safety(self.points)
-        for site in np.flatnonzero(known.unseen):
+        for site in np.flatnonzero(known.unseen).tolist():
             self.expect(len(fresh) + site, known.unseen[site])
 
     def expect(self, index: int, runs: int) -> None:

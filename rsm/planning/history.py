@@ -78,7 +78,7 @@ class History:
         return problem.response or next(names, "response")
 
     def confirmation(self) -> tuple[list[Run], dict[str, Any]]:
-        """The fresh runs at the standing recommendation, and the note made before them. No runs if the search goes on."""
+        """The fresh runs at the standing recommendation, and the note made before them. None during the search."""
         runs: list[Run] = []
         note: dict[str, Any] = {}
         for index, planned in reversed(list(enumerate(self.rounds))):

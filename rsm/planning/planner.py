@@ -103,8 +103,8 @@ class Planner:
     def _survey(self, history: History, horizon: int, *, model: bool = True, tune: bool = False) -> _Survey:
         """What is known from the rounds before ``horizon``."""
         points = unit_points(self.problem.space, history.runs)
-        usable = np.isfinite(points).all(1)
-        runs, points = [run for run, use in zip(history.runs, usable, strict=True) if use], points[usable]
+        usable = np.flatnonzero(np.isfinite(points).all(1))
+        runs, points = [history.runs[row] for row in usable], points[usable]
         if not runs:
             return _Survey([], np.empty(0, int), [], None)
         sites, site = group(points)

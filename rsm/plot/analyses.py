@@ -26,7 +26,7 @@ def ridge(result: "Result", *, figure: Figure | None = None, **options: Any) -> 
             style.RED if name is None else style.BLUE,
             [line[f"{key}_{end}"].values for end in ("lower", "upper")],
         )
-        ax.fill_between(path["radius"].values, *band, color=colour, alpha=0.2, linewidth=0)
+        ax.fill_between(path["radius"].values, band[0], band[1], color=colour, alpha=0.2, linewidth=0)
         ax.plot(path["radius"].values, line[key].values, color=colour)
         if name is None or np.isnan(band).all():
             ax.set_ylabel(style.label(name or result.response))
@@ -105,7 +105,7 @@ def densities(result: "Result", baseline: float | Mapping[str, float] | None = N
     for name, values, colour in zip(
         names, np.log(draws) if wide else draws, (style.BLUE, style.RED, style.GREY), strict=False
     ):
-        line = np.linspace(*np.quantile(values, [0.0005, 0.9995]), 200)
+        line = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 200)
         height = gaussian_kde(values - line[0], 0.3)(line - line[0]) if np.ptp(values) else np.linspace(0, 1, 200)
         ax.fill_between(np.exp(line) if wide else line, height / height.max(), color=colour, alpha=0.5, label=name)
     style.response_axis(ax, "x", result.response, draws)

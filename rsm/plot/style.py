@@ -58,7 +58,7 @@ def log_axis(ax: Axes, which: str, low: float, high: float) -> None:
 
 
 def factor_axis(ax: Axes, which: str, name: str, factor: Factor, shown: Any = None) -> None:
-    """Name an axis after a factor, and give it that factor's scale. ``shown`` are its values, if not the whole range."""
+    """Name an axis after a factor, on that factor's scale. ``shown`` are its values, if not the whole range."""
     getattr(ax, f"set_{which}label")(label(name))
     if factor.log:
         log_axis(ax, which, *((factor.low, factor.high) if shown is None else (np.nanmin(shown), np.nanmax(shown))))

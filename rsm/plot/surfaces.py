@@ -74,12 +74,14 @@ def _means(result: "Result", x: str, y: str) -> tuple[Array, Array, Array]:
     return space.factors[x].from_unit(line), space.factors[y].from_unit(line), mean
 
 
-def _levels(values: Array) -> Array:
-    low, high = values.min(), values.max()
-    if style.is_wide(values):
-        return np.asarray(low + (high - low) * np.r_[0, np.geomspace(0.05 * low / (high - low), 1, 14)])
-    pad = 1e-9 * abs(high) or 1e-9
-    return np.asarray(MaxNLocator(14).tick_values(low - pad, high + pad))
+def _levels(result: "Result", values: Array) -> Array:
+    """Closest together at the end that is sought, or for a wide response at the small end."""
+    pad = 1e-9 * np.abs(values).max() or 1e-9
+    low, high, steps = values.min() - pad, values.max() + pad, np.linspace(0, 1, 15)
+    if result.goal == "maximize":
+        return np.asarray(high - (high - low) * steps[::-1] ** 2)
+    steps = steps**2 if result.goal == "minimize" else steps
+    return np.asarray(low * (high / low) ** steps if style.is_wide([low, high]) else low + (high - low) * steps)
 
 
 def _draw(result: "Result", x: str, y: str, grid: tuple[Array, Array, Array], levels: Array, ax: Axes) -> Any:
@@ -87,8 +89,10 @@ def _draw(result: "Result", x: str, y: str, grid: tuple[Array, Array, Array], le
     runs = np.column_stack([result.runs[x].values, result.runs[y].values])
     failed = result.runs["status"].values == "failed"
     sites = np.unique(runs[~failed], axis=0)
-    ax.scatter(*sites.T, s=np.clip(1000 / len(sites), 3, 12), c="white", edgecolors="black", linewidths=0.3)
-    ax.scatter(*runs[failed].T, s=18, c=style.RED, marker="x", linewidths=1)
+    ax.scatter(
+        sites[:, 0], sites[:, 1], s=np.clip(1000 / len(sites), 3, 12), c="white", edgecolors="black", linewidths=0.3
+    )
+    ax.scatter(runs[failed, 0], runs[failed, 1], s=18, c=style.RED, marker="x", linewidths=1)
     if result.goal in SIGNS:
         best = result.optimum.x
         ax.scatter(best[x], best[y], s=170, c=style.ORANGE, marker="*", edgecolors="black", zorder=5, clip_on=False)
@@ -112,7 +116,7 @@ def contour(result: "Result", *factors: str, ax: Axes | None = None) -> Axes:
     if len(names) == 1:
         return _lone_slice(result, names[0], ax)
     grid = _means(result, *names)
-    _colour_bar(result, _draw(result, names[0], names[1], grid, _levels(grid[2]), ax), ax)
+    _colour_bar(result, _draw(result, names[0], names[1], grid, _levels(result, grid[2]), ax), ax)
     return ax
 
 
@@ -128,7 +132,7 @@ def contours(result: "Result", *factors: str, figure: Figure | None = None) -> F
     grids = {
         (row, column): _means(result, names[column], names[row + 1]) for row in range(size) for column in range(row + 1)
     }
-    levels, layout = _levels(np.array([grid[2] for grid in grids.values()])), figure.add_gridspec(size, size)
+    levels, layout = _levels(result, np.array([grid[2] for grid in grids.values()])), figure.add_gridspec(size, size)
     for (row, column), grid in grids.items():
         ax = figure.add_subplot(layout[row, column])
         filled = _draw(result, names[column], names[row + 1], grid, levels, ax)

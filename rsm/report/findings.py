@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def findings(result: "Result") -> dict[str, Any]:
-    """Only ``runs`` and the question are there before a model can be fitted. Numbers that are not finite are ``None``."""
+    """Before a model can be fitted there are only the runs and the question. What is not finite becomes ``None``."""
     origin, statuses = result.origin, result.runs["status"].values.tolist()
     found: dict[str, Any] = {
         "response": result.response,

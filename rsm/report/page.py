@@ -78,7 +78,7 @@ def _pictures(result: "Result") -> list[_Picture]:
             picture(plot.traces, "Sampler chains", "Chains that have converged overlap and do not drift."),
         ]
         if len(result.space) > 1:
-            caption = f"The mean response, the other factors held at {held}. Dots are the settings run, whatever their other factors."
+            caption = f"The mean response, other factors held at {held}. Dots are all the settings run."
             pictures.insert(0, picture(plot.contours, "Contours", caption))
         if result.origin.budget:
             pictures.insert(-1, picture(plot.progress, "Progress", "Every run, in the order planned.", panel=True))

@@ -114,9 +114,9 @@ def _matters(found: Findings) -> Section:
         for name, index in ranked
         if index["total_upper"] >= _MATTERS
     ]
-    text = "Each factor's share of the variation over the whole range, with its interactions, so shares can add to over 100%."
+    text = "Shares of the variation over the whole range. Each includes its interactions, so they can add to over 100%."
     if minor := [name for name, index in ranked if index["total_upper"] < _MATTERS]:
-        text += f" Under {_MATTERS:.0%}: {', '.join(minor)}."
+        text += f" Hardly any (under {_MATTERS:.0%}): {', '.join(minor)}."
     return Section("Which factors matter", rows, text)
 
 
@@ -125,7 +125,9 @@ def _shape(found: Findings) -> Section:
     whole = all(canonical["region"][name] == [f["low"], f["high"]] for name, f in found["factors"].items())
     kind, chance = canonical["kind"], canonical["probabilities"][canonical["kind"]]
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
-    if not canonical["inside"] and kind != "ridge":
+    if canonical["on_bound"]:
+        text.append("The optimum lies on a bound, where the response may still be improving.")
+    elif not canonical["inside"] and kind != "ridge":
         text.append("Its turning point lies outside this region.")
     if canonical["quadratic_r2"] < 0.8:
         text.append(f"This is only a sketch: a quadratic captures {canonical['quadratic_r2']:.0%} of the surface here.")

@@ -225,7 +225,7 @@ class Result:
         return LocalQuadratics(self.model.mixture, self.space, corners(self.space, region)) if region else self._nearby
 
     def canonical(self, region: Region | None = None) -> PosteriorCanonical:
-        """The shape of the surface around the optimum, or in ``region`` (``{"alpha": (0.01, 0.05)}``), with its uncertainty."""
+        """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``."""
         return self._local(region).canonical(self.optimum.on_bound if self.goal in SIGNS else [])
 
     def ridge(
@@ -240,7 +240,7 @@ class Result:
         """The best setting at each distance from ``focus``, by default the region's centre, with 95% intervals.
 
         Radii are in units in which the region spans ±1, and default to 0 to 1. ``goal`` defaults to the result's, else
-        to ``"maximize"``. ``secondary=1, 2, …`` gives the other stationary paths, which are NaN where they do not exist.
+        to ``"maximize"``. ``secondary=1, 2, …`` gives the other stationary paths, NaN where none exists.
         """
         goal = goal or (self.goal if self.goal in SIGNS else "maximize")
         check_choice("goal", goal, SIGNS)
@@ -251,7 +251,7 @@ class Result:
         return sobol(self.model.mixture, self.space, corners(self.space, None))
 
     def sobol(self, region: Region | None = None) -> xr.Dataset:
-        """Each factor's ``first_order`` and ``total`` share of the variation in the mean response, with 95% intervals."""
+        """Each factor's ``first_order`` and ``total`` share of the mean response's variation, with 95% intervals."""
         return (
             sobol(self.model.mixture, self.space, corners(self.space, region))
             if region
@@ -269,16 +269,16 @@ class Result:
         if len(set(names)) != len(names) or len(names) > 3:
             raise InputError(f"a surface spans one to three different factors, got {', '.join(names)}")
         base, box = self.space.locate(at or {}, self.anchor), corners(self.space, region)
-        line = np.linspace(*box, check_count("points", points, 2))
+        line = np.linspace(box[0], box[1], check_count("points", points, 2))
         axes = {name: np.unique(self.space.nearest(line)[:, self.space.index(name)]) for name in names}
         shape = tuple(map(len, axes.values()))
         grid = np.tile(base, (*shape, 1))
         for name, values in zip(names, np.meshgrid(*axes.values(), indexing="ij"), strict=True):
             grid[..., self.space.index(name)] = self.space.factors[name].to_unit(values)
         natural = self.space.from_unit(grid.reshape(-1, len(base)))
-        values = (*self.model.predict(natural, return_std=True), *self.model.interval(natural))
+        layers = (*self.model.predict(natural, return_std=True), *self.model.interval(natural))
         labels = [f"{label}_response" if label in names else label for label in ("mean", "std", "lower", "upper")]
-        data = {label: (names, value.reshape(shape)) for label, value in zip(labels, values, strict=True)}
+        data = {label: (names, value.reshape(shape)) for label, value in zip(labels, layers, strict=True)}
         return xr.Dataset(data, coords=axes, attrs={"response": self.response})
 
     def summary(self) -> dict[str, Any]:

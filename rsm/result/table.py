@@ -106,9 +106,8 @@ def fit(
 def earlier_runs(table: Any, space: Space, responses: list[str]) -> list[Run]:
     """A table's rows as the start of a study's history."""
     frame = _frame(table, responses[0], "utf-8-sig")
-    points, values = _numbers(
-        frame, *([columns.find(frame, name) for name in of] for of in (space.names, responses)), None
-    )
+    inputs, outputs = ([columns.find(frame, name) for name in names] for names in (space.names, responses))
+    points, values = _numbers(frame, inputs, outputs, None)
     runs = _runs(frame, space.names, points, responses, values)
     for run in runs:
         run.x.update({n: int(v) for n, v in run.x.items() if space.factors[n].integer and v.is_integer()})
@@ -138,8 +137,9 @@ def _other_columns(frame: pd.DataFrame, taken: list[str | None]) -> list[str]:
     for name, doubt in doubts.items():
         if doubt:
             likely = ",".join(name for name in names if not doubts[name]) or "NAME,NAME"
+            batch = f" (and --block {name} if it labels batches)" * (csv_files.name_key(name) in ("block", "batch"))
             raise InputError(
-                f"column {name!r} looks like {doubt}, not a factor; name the factors, as --factors {likely}"
+                f"column {name!r} looks like {doubt}, not a factor; name the factors, as --factors {likely}{batch}"
             )
     if not names:
         raise InputError("the table has no column besides the response; add one for each factor")
@@ -177,7 +177,7 @@ def _ranges(frame: pd.DataFrame, names: list[str], points: Array, log: set[str],
 def _runs(frame: pd.DataFrame, names: list[str], points: Array, responses: list[str], values: Array) -> list[Run]:
     seeds = pd.to_numeric(frame["seed"], errors="coerce") if "seed" in frame else pd.Series(-1, frame.index)
     rows = zip(points.tolist(), values.tolist(), seeds.where(seeds.abs() < 2**62, -1).astype(int).tolist(), strict=True)
-    good = np.isfinite(values).all(1)
+    good = np.isfinite(values.sum(1))
     return [
         Run(
             number,

@@ -44,7 +44,7 @@ def _unpack(parcel: Parcel, scratch: Path) -> Any:
 
 
 def main() -> None:
-    """Serve the worker. The arguments are a connection, a pipe that closes when the worker dies, and a scratch folder."""
+    """Serve the worker. Arguments: a connection, a pipe that closes when the worker dies, and a scratch folder."""
     channel, lifeline, scratch = int(sys.argv[1]), int(sys.argv[2]), Path(sys.argv[3])
     if os.fork() == 0:  # a process and not a thread, so that it acts even while a simulation holds the GIL
         os.close(channel)

@@ -199,6 +199,6 @@ class Fingerprint:
 
 
 def changes(stored: dict[str, str], present: dict[str, str]) -> list[str]:
-    """The parts that differ. One that only one side has comes with a change elsewhere, or is a program's output file."""
+    """The parts that differ. One on a single side comes with a change elsewhere, or is a program's output file."""
     differing = [name for name in stored if present.get(name, stored[name]) != stored[name]]
     return differing or ([] if stored.keys() & present.keys() else ["its code"])

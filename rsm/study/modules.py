@@ -41,7 +41,7 @@ class OwnModules:
         return self._files[name]
 
     def reachable(self, names: Iterable[str]) -> dict[str, Path]:
-        """These modules, their packages and all that they import anywhere in their text, as far as they are the user's."""
+        """The user's own among these modules, their packages, and all that they import anywhere in their text."""
         found, waiting, seen = {}, list(names), set()
         while waiting:
             if (name := waiting.pop()) and name not in seen:

@@ -15,7 +15,7 @@ class RunFailed(Exception):
 
 
 class Outcome(NamedTuple):
-    """The ``value`` in built-in floats, or a ``message`` on why there is none. ``misuse`` marks a value of the wrong kind."""
+    """The ``value`` in built-in floats, or a ``message`` on why there is none. ``misuse`` marks a wrong type."""
 
     value: float | dict[str, float] | None
     message: str = ""

@@ -63,7 +63,10 @@ class Store:
             runs = database.execute("SELECT * FROM runs ORDER BY id").fetchall()
         return definition, History(
             [Round(kind, json.loads(note)) for kind, note in rounds],
-            [Run(*row[:2], json.loads(row[2]), *row[3:5], json.loads(row[5]), *row[6:]) for row in runs],
+            [
+                Run(number, batch, json.loads(x), seed, status, json.loads(y), *rest)
+                for number, batch, x, seed, status, y, *rest in runs
+            ],
         )
 
     def replace(self, definition: dict[str, Any], history: History) -> None:

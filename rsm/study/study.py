@@ -215,7 +215,7 @@ class Study:
             yield Session(store, self._problem(store, 1), None, self._earlier, keep_runs)
 
     def ask(self, directory: Directory, *, keep_runs: bool = False) -> list[dict[str, float]]:
-        """The runs that await a result, for making elsewhere: each a dict of ``run``, the factors and ``seed``.
+        """The runs that await a result: each a dict of ``run``, the factors and ``seed``.
 
         Asking again lists the same runs until they are told. An empty list means that the study has ended.
         """
@@ -225,7 +225,7 @@ class Study:
             return [{"run": run.id, **run.x, "seed": run.seed} for run in session.history.pending()]
 
     def tell(self, directory: Directory, run: int, result: Any) -> None:
-        """Store the result of a run that `ask` gave: a number or a mapping, or ``None`` or an exception if it failed."""
+        """Store the result of a run from `ask`: a number or a mapping; ``None`` or an exception if it failed."""
         with self._session(directory) as session:
             waiting: dict[int, Run] = {pending.id: pending for pending in session.history.pending()}
             if run not in waiting:

@@ -1,0 +1,88 @@
+"""How good a study's recommendation is, beside Optuna's at equal runs, and whether its interval is honest.
+
+python benchmarks/optimising.py regret [others] | coverage
+"""
+
+import functools
+import sys
+import tempfile
+import warnings
+
+import numpy as np
+import problems
+from threadpoolctl import threadpool_limits
+
+import rsm
+
+BUDGETS = {
+    "headline": {"branin": 200, "hartmann6": 500},
+    "others": {"kink": 120, "camel": 120, "rosenbrock": 240, "ackley": 240, "friedman": 300},
+}
+
+
+def simulate(name: str, seed: int, **x: float) -> float:
+    return problems.noisy(name, np.array([list(x.values())]), 1, np.random.default_rng(seed)).item()
+
+
+def truth(name: str, x: dict[str, float]) -> float:
+    return problems.PROBLEMS[name].mean(np.array([list(x.values())])).item()
+
+
+def study(name: str, budget: int, seed: int) -> rsm.Result:
+    factors = {f"x{i}": (0, 1) for i in range(problems.PROBLEMS[name].dim)}
+    with tempfile.TemporaryDirectory() as directory:
+        made = rsm.Study(functools.partial(simulate, name), factors, budget=budget, seed=seed)
+        return made.run(directory, workers=0, progress=False)
+
+
+def ours(name: str, budget: int, seed: int) -> tuple[dict[str, float], float]:
+    best = study(name, budget, seed).optimum
+    return best.x, best.mean
+
+
+def optuna(sampler: str, replicates: int, name: str, budget: int, seed: int) -> tuple[dict[str, float], float]:
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    rng, search = np.random.default_rng(seed), optuna.create_study(sampler=getattr(optuna.samplers, sampler)(seed=seed))
+
+    def objective(trial: optuna.Trial) -> float:
+        x = [trial.suggest_float(f"x{i}", 0, 1) for i in range(problems.PROBLEMS[name].dim)]
+        return problems.noisy(name, np.array([x]), replicates, rng).mean()
+
+    search.optimize(objective, n_trials=budget // replicates)
+    return search.best_params, search.best_value
+
+
+METHODS = {
+    "rsm": ours,
+    "Optuna GP, 4 runs a trial": functools.partial(optuna, "GPSampler", 4),
+    "Optuna TPE, 4 runs a trial": functools.partial(optuna, "TPESampler", 4),
+    "Optuna TPE, 1 run a trial": functools.partial(optuna, "TPESampler", 1),
+}
+
+
+def regret(which: str = "headline") -> None:
+    """The true regret of the recommended point, and by how much its reported value flatters it; medians of 24 seeds."""
+    for name, budget in BUDGETS[which].items():
+        for label, method in METHODS.items():
+            true, said = np.transpose(
+                [(truth(name, x), value) for x, value in (method(name, budget, seed) for seed in range(24))]
+            )
+            print(
+                f"{name}, {budget} runs, {label}: regret {np.median(true) - problems.PROBLEMS[name].minimum:.3f}, "
+                f"flattered by {np.median(true - said):.3f}",
+                flush=True,
+            )
+
+
+def coverage() -> None:
+    """How often the 95% interval at the optimum holds the true mean there."""
+    found = [study("branin", 200, seed).optimum for seed in range(100)]
+    print(f"Branin: {sum(best.interval[0] <= truth('branin', best.x) <= best.interval[1] for best in found)} of 100")
+
+
+if __name__ == "__main__":
+    warnings.filterwarnings("ignore", message=".*experimental")
+    with threadpool_limits(1):
+        {"regret": regret, "coverage": coverage}[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,226 @@
+"""Resuming, extending and refusing."""
+
+import shutil
+import sqlite3
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import rsm
+from rsm.study.session import locked
+
+SQUARE = {"a": (0, 1), "b": (0, 1)}
+STORED = Path(__file__).parent / "stored"
+
+
+def bowl(a, b, seed):
+    return (a - 0.3) ** 2 + (b - 0.6) ** 2 + 0.02 * np.random.default_rng(seed).standard_normal()
+
+
+def run(directory, simulate=bowl, factors=SQUARE, keep_runs=False, **options):
+    study = rsm.Study(simulate, factors, **{"budget": 30} | options)
+    return study.run(directory, workers=0, progress=False, keep_runs=keep_runs)
+
+
+def same_runs(first, second):
+    xr.testing.assert_equal(first.drop_vars("wall_seconds"), second.drop_vars("wall_seconds"))
+
+
+def test_interrupted_studies_resume_to_the_same_answer(tmp_path):
+    calls = []
+
+    def interrupted(a, b, seed):
+        calls.append(seed)
+        if len(calls) % 13 == 0:
+            raise KeyboardInterrupt
+        return bowl(a, b, seed)
+
+    for attempt in range(1, 9):
+        with pytest.raises(KeyboardInterrupt):
+            run(tmp_path / "parts", interrupted, budget=100)
+        assert rsm.load(tmp_path / "parts").runs.sizes["run"] == 12 * attempt
+    assert "unfinished" in str(rsm.load(tmp_path / "parts"))
+    resumed, whole = run(tmp_path / "parts", interrupted, budget=100), run(tmp_path / "whole", budget=100)
+    same_runs(resumed.runs, whole.runs)
+    assert resumed.optimum == whole.optimum and len(calls) == 108
+
+
+def test_a_larger_budget_extends_and_a_smaller_one_loses_nothing(tmp_path):
+    first = run(tmp_path)
+    nudged = run(tmp_path, budget=32)
+    assert nudged.optimum.x == first.optimum.x and nudged.optimum.runs == 5
+    extended = run(tmp_path, budget=70)
+    same_runs(extended.runs.isel(run=slice(30)), first.runs)
+    assert len(set(extended.runs["seed"].values)) == 70 and extended.optimum.runs == 7
+    assert run(tmp_path).optimum == extended.optimum
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"factors": {"a": (0, 2), "b": (0, 1)}}, "the factors"),
+        ({"factors": {**SQUARE, "c": (0, 1)}, "simulate": lambda a, b, c, seed: bowl(a, b, seed)}, "the factors"),
+        ({"goal": "maximize"}, "the goal"),
+        ({"response": "cost"}, "the response"),
+        ({"simulate": lambda a, b, seed: bowl(a, b, seed) + 1e-9}, "the simulator"),
+    ],
+)
+def test_a_changed_study_is_refused_unless_its_runs_are_kept(tmp_path, change, named):
+    first = run(tmp_path)
+    with pytest.raises(rsm.InputError, match=f"{named}.*--keep-runs"):
+        run(tmp_path, budget=60, **change)
+    same_runs(rsm.load(tmp_path).runs, first.runs)
+    kept = run(tmp_path, budget=60, keep_runs=True, **change)
+    assert kept.runs.sizes["run"] == 60 and (kept.runs["a"][:30] == first.runs["a"]).all() and kept.optimum.confirmed
+    assert run(tmp_path, budget=60, **change).optimum == kept.optimum
+
+
+SCRIPT = """
+import dataclasses, functools, threading
+from pathlib import Path
+import numba, numpy as np
+import helper
+NODES = np.arange(100)
+DATA = Path(__file__).parent / "data.txt"
+NAMES, LOCK, UNUSED = {"x", "y", "z"}, threading.Lock(), 1
+helper.SCALE = 2
+
+@dataclasses.dataclass
+class Settings:
+    rate: float
+    def twice(self):
+        return 2 * self.rate
+
+@numba.njit
+def compiled(x):
+    return x + 3
+
+@functools.cache
+def cached():
+    return 4
+
+def make(offset):
+    settings = Settings(0.5)
+    def simulate(a, seed, power=2):
+        import lazy
+        return len(NODES), DATA, NAMES, LOCK, helper.work(), settings.twice(), offset, compiled(a), cached(), lazy.VALUE
+    return simulate
+
+simulate = make(7)
+BUDGET = 30
+"""
+FILES = {
+    "s.py": SCRIPT,
+    "helper.py": "import deep\nSCALE = 1\ndef work():\n    return SCALE\n",
+    "deep.py": "DEPTH = 1\n",
+    "lazy.py": "VALUE = 1\n",
+}
+
+
+def parts(directory, monkeypatch, old="", new=""):
+    import runpy
+
+    from rsm.study.fingerprint import Fingerprint
+
+    directory.mkdir()
+    assert not old or any(old in text for text in FILES.values())
+    for name, text in FILES.items():
+        (directory / name).write_text(text.replace(old, new))
+    monkeypatch.syspath_prepend(directory)
+    try:
+        return Fingerprint(runpy.run_path(str(directory / "s.py"), run_name="__rsm_study__")["simulate"]).parts
+    finally:
+        for name in ("helper", "deep"):
+            del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("arange(100)", "arange(101)", True),
+        ("make(7)", "make(8)", True),
+        ("Settings(0.5)", "Settings(0.6)", True),
+        ("2 * self", "3 * self", True),
+        ("x + 3", "x + 4", True),
+        ("return 4", "return 5", True),
+        ("power=2", "power=3", True),
+        ("data.txt", "other.txt", True),
+        ("helper.SCALE = 2", "helper.SCALE = 3", True),
+        ("DEPTH = 1", "DEPTH = 2", True),
+        ("VALUE = 1", "VALUE = 2", True),
+        ("", "", False),
+        ("BUDGET = 30", "BUDGET = 60", False),
+        ("Lock(), 1", "Lock(), 2", False),
+        ("        import lazy", '        """Said."""\n        # noted\n\n        import lazy', False),
+        ("DEPTH = 1", "# noted\nDEPTH = 1", False),
+    ],
+)
+def test_what_counts_as_a_changed_simulator(tmp_path, monkeypatch, old, new, counts):
+    from rsm.study.fingerprint import changes
+
+    assert (
+        bool(changes(parts(tmp_path / "here", monkeypatch), parts(tmp_path / "moved", monkeypatch, old, new))) == counts
+    )
+
+
+def test_a_second_driver_is_refused(tmp_path):
+    with locked(tmp_path), pytest.raises(rsm.StudyError, match="another process"):
+        run(tmp_path)
+
+
+def test_when_every_early_run_fails_the_study_stops_and_can_be_mended(tmp_path):
+    def broken(a, b, seed):
+        return a / 0
+
+    with pytest.raises(
+        rsm.StudyError, match=r"(?s)first 12 runs all failed.*return a / 0.*ZeroDivisionError"
+    ) as raised:
+        run(tmp_path, broken, budget=200)
+    assert "outcome.py" not in str(raised.value)
+    assert "Too few settings" in str(rsm.load(tmp_path)) and rsm.load(tmp_path).report().exists()
+    assert (run(tmp_path).runs["status"] == "ok").all()
+
+
+def test_a_store_that_cannot_be_written_stops_the_study(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(rsm.StudyError, match="cannot write"):
+        run(tmp_path / "file" / "study")
+
+
+def test_stores_that_cannot_be_read_are_refused_and_left_alone(tmp_path):
+    with pytest.raises(rsm.InputError, match="holds no study"):
+        rsm.load(tmp_path)
+    shutil.copytree(STORED / "study-1", tmp_path / "new")
+    database = sqlite3.connect(tmp_path / "new" / "study.sqlite")
+    database.execute("PRAGMA user_version = 99")
+    database.close()
+    with pytest.raises(rsm.InputError, match="upgrade rsm"):
+        run(tmp_path / "new")
+    (tmp_path / "study.sqlite").write_text("not a database" * 100)
+    with pytest.raises(rsm.StudyError, match="cannot read"):
+        run(tmp_path)
+    assert (tmp_path / "study.sqlite").read_text() == "not a database" * 100
+
+
+def test_a_study_of_format_1_opens_whole_and_extends(tmp_path):
+    shutil.copytree(STORED / "study-1", tmp_path, dirs_exist_ok=True)
+    result = rsm.load(tmp_path)
+    good = result.runs.where(result.runs["status"] == "ok", drop=True)
+    assert (result.runs.sizes["run"], result.response, result.constraints) == (40, "cost", {"load": (None, 5.0)})
+    assert 0 < good.sizes["run"] < 40 and "overflow" in str(result)
+    np.testing.assert_allclose(good["load"], good["rate"] * good["n"])
+    assert result.optimum.mean == pytest.approx(good["cost"].values[-4:].mean())
+    factors = {"rate": rsm.Factor(0.01, 1, log=True), "n": rsm.Factor(1, 9, integer=True)}
+    more = rsm.Study(None, factors, response="cost", constraints={"load": (None, 5)}, budget=60).ask(tmp_path)
+    assert more[0]["run"] == 40 and not {asked["seed"] for asked in more} & set(result.runs["seed"].values)
+
+
+def test_a_model_of_format_1_predicts_as_it_did():
+    model = rsm.Kriging.load(STORED / "model-1.nc")
+    mean, std = model.predict([0.25], return_std=True)
+    assert (mean[0], std[0], model.noise_std([0.25])[0]) == pytest.approx(
+        (1.59207069, 0.0522988567, 0.131474459), rel=1e-6
+    )
