@@ -63,7 +63,7 @@ def learning_curves(
     measure : str or callable
         A variable of `Run.history`, or a function of a run such as `simulator.dynamics.regret`.
     ax : matplotlib.axes.Axes, optional
-        The vertical axis is logarithmic if the values are positive and span more than a factor of 10.
+        The vertical axis is logarithmic if the values are positive and span more than a factor of 30.
     """
     labelled = {"": runs} if isinstance(runs, Run) else runs
     if not labelled:
@@ -84,7 +84,7 @@ def learning_curves(
     ]
     heights = np.concatenate(curves)
     heights = heights[np.isfinite(heights)]
-    if heights.size and 0 < 10 * heights.min() < heights.max():
+    if heights.size and 0 < 30 * heights.min() < heights.max():
         ax.set_yscale("log")
     ax.set_xlabel("time")
     ax.set_ylabel(str(curves[0].name or "").replace("_", " "), parse_math=False)

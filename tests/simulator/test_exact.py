@@ -66,6 +66,7 @@ def test_best_split_follows_the_square_root_rule_from_an_overloaded_start():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # the oracle's, in scipy 1.15
 def test_best_routing_against_a_general_solver(random_network, seed):
     network = random_network(seed, cycles=False, nodes=5)
     source = network.source

@@ -31,6 +31,7 @@ def test_training_follows_the_gradient_with_momentum(signals, hidden):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # the oracle's, in scipy 1.15
 def test_projection_against_a_general_solver(seed):
     generator = np.random.default_rng(seed)
     size = generator.integers(1, 8)
