@@ -10,7 +10,7 @@ from functools import partial
 import rsm
 from simulator import allocation
 
-LEARNING = {"alpha": rsm.Factor(0.02, 1, log=True), "discount": (0, 0.95)}
+LEARNING = {"alpha": rsm.Factor(0.02, 1, log=True), "discount": (0, 1)}
 COOLING = {**LEARNING, "temperature": rsm.Factor(0.1, 30, log=True)}
 LEARNERS = {
     "ata-ria": (allocation.AtaRia, {**LEARNING, "epsilon": rsm.Factor(0.005, 1, log=True)}),

@@ -20,10 +20,10 @@ def q_routing_mg_rao(resource_alpha: float, **settings: float) -> allocation.QRo
     return allocation.QRouting(**settings, resources=allocation.MgRao(alpha=resource_alpha))
 
 
-ROUTING = {"alpha": rsm.Factor(0.02, 1, log=True), "epsilon": rsm.Factor(0.001, 0.5, log=True)}
+ROUTING = {"alpha": rsm.Factor(0.02, 1, log=True), "epsilon": rsm.Factor(0.0001, 0.5, log=True)}
 RESOURCES = {"resource_alpha": rsm.Factor(0.003, 1, log=True)}
 LEARNERS = {
-    "htao": (htao, {**ROUTING, "discount": (0, 0.95), **RESOURCES}),
+    "htao": (htao, {**ROUTING, "discount": (0, 1), **RESOURCES}),
     "q-routing": (allocation.QRouting, ROUTING),
     "q-routing-mg-rao": (q_routing_mg_rao, {**ROUTING, **RESOURCES}),
 }
