@@ -95,9 +95,11 @@ def _trust(found: Findings) -> Section:
     text = [
         verdict,
         f"Predicting each setting from the others, it explains {max(model['r2'], 0):.0%} of the variation",
-        f"(predictive R² {model['r2']:.2f}; the noise allows at most {model['r2_ceiling']:.2f}),",
+        f"(predictive R² {model['r2']:.2f}; a perfect model would score about {model['r2_ceiling']:.2f}),",
         f"and its 95% intervals hold {model['coverage']:.0%} of them.",
     ]
+    if model["r2_ceiling"] < 0.5:
+        text.append("The differences between settings are small next to the noise: they may hardly matter.")
     if model["r2_log"] is not None and model["r2_log"] > model["r2"] + 0.05:
         text.append(f"It misses mostly where the response is largest: on a log scale R² is {model['r2_log']:.2f}.")
     if not model["converged"]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.deploy.utils import nprocesses_nthreads
 
 from rsm.space import InputError, check_choice
 from rsm.study.errors import StudyError
@@ -85,31 +85,23 @@ def batch(system: str, jobs: int, directory: Path) -> Iterator[Client]:
         import dask_jobqueue
     except ImportError:
         raise InputError("--cluster needs the 'cluster' extra; in a clone of rsm, pip install '.[cluster]'") from None
-    settings = dask.config.get(f"jobqueue.{system}")
-    scheduler: dict[str, Any] = {
-        "dashboard_address": _LOOPBACK,
-        **(dask.config.get(f"jobqueue.{system}.scheduler-options") or {}),
-    }
-    directory.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="keys-", dir=directory.absolute()) as keys:
-        try:
-            cluster = getattr(dask_jobqueue, BATCH_SYSTEMS[system])(
-                n_workers=jobs * _processes(settings),
-                security=True,
-                shared_temp_directory=dask.config.get(f"jobqueue.{system}.shared-temp-directory") or keys,
-                log_directory=dask.config.get(f"jobqueue.{system}.log-directory")
-                or os.fspath(directory.absolute() / "logs"),
-                scheduler_options=scheduler,
-                silence_logs="critical",
-            )
-        except (OSError, RuntimeError, ValueError) as error:
-            raise StudyError(f"cannot submit {system} jobs: {' '.join(str(error).split())}") from None
-        with cluster, Client(cluster, set_as_default=False) as client:
-            cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-            yield client
 
+    def setting(name: str) -> Any:
+        return dask.config.get(f"jobqueue.{system}.{name}", None)
 
-def _processes(settings: dict[str, Any]) -> int:
-    from distributed.deploy.utils import nprocesses_nthreads
-
-    return int(settings.get("processes") or nprocesses_nthreads(settings["cores"])[0])
+    keys = directory.absolute() / "keys"  # dask-jobqueue writes each job's key here, and removes it again
+    keys.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        cluster = getattr(dask_jobqueue, BATCH_SYSTEMS[system])(
+            n_workers=jobs * (setting("processes") or nprocesses_nthreads(setting("cores"))[0]),
+            security=True,
+            shared_temp_directory=setting("shared-temp-directory") or str(keys),
+            log_directory=setting("log-directory") or str(keys.with_name("logs")),
+            scheduler_options={"dashboard_address": _LOOPBACK, **(setting("scheduler-options") or {})},
+            silence_logs="critical",
+        )
+    except (OSError, RuntimeError, ValueError) as error:
+        raise StudyError(f"cannot submit {system} jobs: {' '.join(str(error).split())}") from None
+    with cluster, Client(cluster, set_as_default=False) as client:
+        cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
+        yield client

@@ -1,0 +1,72 @@
+#!/usr/bin/env bash
+# Runs a study through a real single-machine Slurm, inside a network namespace that has only loopback.
+# One job is cancelled on the way: it must be replaced and its runs retried.
+# Needs root, `make test`'s environment, and Debian's slurmctld slurmd slurm-client munge iproute2.
+set -euo pipefail
+[ "${1:-}" = inside ] || exec unshare --net "$0" inside
+bin="$(cd "$(dirname "$0")/.." && pwd)/.venv/bin"
+work=$(mktemp -d) host=$(hostname -s) daemons=()
+trap 'scancel --me || true; sleep 2; kill "${daemons[@]}"; wait; rm -rf "$work"' EXIT
+cd "$work"
+chmod 755 .
+ip link set lo up
+ip address add 127.0.0.2/8 dev lo  # name look-up fails without a second address
+
+export SLURM_CONF=$work/slurm.conf DASK_CONFIG=$work/dask.yaml
+cat > slurm.conf <<END
+ClusterName=test
+SlurmctldHost=$host(127.0.0.1)
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+SlurmUser=root
+AuthInfo=socket=$work/munge.socket
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+StateSaveLocation=$work/state
+SlurmdSpoolDir=$work/spool
+SlurmctldPidFile=$work/slurmctld.pid
+SlurmdPidFile=$work/slurmd.pid
+NodeName=$host NodeAddr=127.0.0.1 CPUs=2 RealMemory=4000
+PartitionName=all Nodes=ALL Default=YES State=UP
+END
+cat > dask.yaml <<END
+jobqueue:
+  slurm:
+    cores: 1
+    memory: 1GB
+    walltime: "00:10:00"
+    scheduler-options: {host: 127.0.0.1}
+    worker-extra-args: [--host, 127.0.0.1, --dashboard-address, "127.0.0.1:0"]
+END
+cat > s.py <<END
+import os, random, time
+import rsm
+
+def simulate(a, b, seed):
+    time.sleep(0.7)
+    cost = (a - 0.3) ** 2 + (b - 0.6) ** 2 + random.Random(seed).gauss(0, 0.02)
+    return {"cost": cost, "job": int(os.environ["SLURM_JOB_ID"])}
+
+study = rsm.Study(simulate, {"a": (0, 1), "b": (0, 1)}, response="cost", budget=120)
+END
+
+mungekey --create --keyfile munge.key
+munged -F -f --key-file "$work/munge.key" --socket "$work/munge.socket" --pid-file "$work/munge.pid" \
+    --seed-file "$work/munge.seed" 2> munge.log & daemons+=($!)
+sleep 1
+slurmctld -D 2> slurmctld.log & daemons+=($!)
+slurmd -D 2> slurmd.log & daemons+=($!)
+timeout 60 bash -c 'until sinfo --noheader 2> /dev/null | grep -q idle; do sleep 1; done'
+
+(timeout 120 bash -c 'until grep -q "^24/120" run.log 2> /dev/null; do sleep 0.5; done' && scancel 1) &
+timeout 400 "$bin/rsm" run s.py --cluster slurm --jobs 2 | tee run.log
+"$bin/python" - <<END
+import rsm
+runs = rsm.load("results/s").runs
+jobs = sorted(set(runs["job"].values.tolist()))
+assert runs.sizes["run"] == 120 and (runs["status"] == "ok").all(), "runs were lost or failed"
+assert len(jobs) >= 3, "the cancelled job was not replaced"
+print("All 120 runs succeeded, in jobs", jobs)
+END
+timeout 30 bash -c 'while squeue --noheader | grep -q .; do sleep 1; done'
