@@ -87,7 +87,8 @@ def observe(sites: Sites, trend: Trend, link: str, like: Observations | None = N
         if not like and _evidence(given(Noise(0.0), 0)) > _evidence(seen) + _NOISELESS_ODDS:
             return given(Noise(0.0), 0)
 
-    # Few sites have replicates, so leave-one-out errors join them, as far as noise and not the model explains each.
+    # Many sites have one run. Their leave-one-out errors stand in for replicates, as far as noise and not the model
+    # explains each. A replicated site's error is left out: it would let the model's misfit pass for noise.
     parameters = like.residual_parameters if like else np.empty(0)
     for _ in range(2):
         posterior = seen.posterior("matern52")
@@ -98,11 +99,10 @@ def observe(sites: Sites, trend: Trend, link: str, like: Observations | None = N
         process = Process(posterior, parameters)
         error, total = process.leave_one_out()
         share = np.minimum(process.multiplier * seen.noise / total, 1)
-        extra, estimate = share**2 / 2, share * (scale * error) ** 2 * sites.count
+        extra, estimate = share**2 / 2 * (half == 0), share * (scale * error) ** 2
         if (half + extra).sum() < 1:
             break
-        pooled = (half * variance + extra * estimate) / (half + extra + 1e-300)
-        seen = given(smooth(sites.x, pooled, half + extra, lent), seen.noise_spread)
+        seen = given(smooth(sites.x, np.where(half > 0, variance, estimate), half + extra, lent), seen.noise_spread)
         if seen.noise_spread:
             parameters = np.append(parameters[:-1], 0.0)
     return replace(seen, residual_parameters=parameters)

@@ -28,7 +28,17 @@ def findings(result: "Result") -> dict[str, Any]:
     }
     if result.has_model:
         if result.goal in SIGNS:
-            found |= {"optimum": _setting(result, result.optimum), "worst": _setting(result, result.worst)}
+            sites = result.model.mixture.sites
+            site = np.argmax(SIGNS[result.goal] * sites.mean)
+            found |= {
+                "optimum": _setting(result, result.optimum),
+                "worst": _setting(result, result.worst),
+                "worst_tried": {
+                    "x": result.space.settings(sites.x[site]),
+                    "mean": sites.mean[site],
+                    "runs": int(sites.count[site]),
+                },
+            }
         else:
             found |= {name: _setting(result, extreme) for name, extreme in result.extremes.items()}
         indices = result.sobol()

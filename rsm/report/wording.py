@@ -77,9 +77,23 @@ def _setting(found: Findings, title: str, setting: Findings) -> Section:
         text.append(f"Expected {name}: {constraint['mean']:.4g}, which must be {limits}.")
     if setting["constraints"]:
         text.append(f"The probability that the constraints are met is {percent(setting['feasibility'])}.")
-    if setting["on_bound"] and "optimum" in found:
-        text.append("A wider range for the factors at an edge may do better.")
+    pressed = [name for name in setting["on_bound"] if found["sobol"][name]["total"] >= _MATTERS]
+    if pressed and "optimum" in found:
+        text.append(f"A wider range for {', '.join(pressed)} may do better.")
     return Section(title, _rows(found, setting), " ".join(text))
+
+
+def _worst(found: Findings) -> Section:
+    worst, tried = found["worst"], found["worst_tried"]
+    settings = ", ".join(f"{name} {value.split()[0]}" for name, value in _rows(found, worst))
+    text = f"{settings}: the model expects {_estimate(worst)}."
+    low, high = worst["interval"]
+    if (tried["mean"] > high) if found["goal"] == "minimize" else (tried["mean"] < low):
+        text += (
+            f" One setting did worse than that, with a mean of {number(tried['mean'], (high - low) / 10)} over "
+            f"{_count(tried['runs'], 'run')}: unless that was noise, the model understates how bad settings can be."
+        )
+    return Section("Worst settings", [], text)
 
 
 def _count(count: int, noun: str) -> str:
@@ -91,7 +105,7 @@ def _trust(found: Findings) -> Section:
     if model["constant"]:
         return Section("How far to trust the model", [], "The response was the same at every setting.")
     reach = model["r2"] / max(model["r2_ceiling"], 0.5)
-    verdict = "Good." if reach >= 0.9 else "Fair." if reach >= 0.6 else "Poor: treat its predictions as rough."
+    verdict = "Good." if reach >= 0.9 else "Fair." if reach >= 0.6 else "Poor: treat all but fresh runs as rough."
     text = [
         verdict,
         f"Predicting each setting from the others, it explains {max(model['r2'], 0):.0%} of the variation",
@@ -170,11 +184,7 @@ def sections(found: Findings) -> list[Section]:
         title = f"Recommended settings, for the {best} {found['response']}"
         if not found["optimum"]["feasible"]:
             title = "Nothing was found that meets the constraints; these settings come closest"
-        worst = ", ".join(f"{name} {value.split()[0]}" for name, value in _rows(found, found["worst"]))
-        answer = [
-            _setting(found, title, found["optimum"]),
-            Section("Worst settings", [], f"{worst}: the model expects {_estimate(found['worst'])}."),
-        ]
+        answer = [_setting(found, title, found["optimum"]), _worst(found)]
     else:
         ends = {"minimum": "Lowest", "maximum": "Highest"}
         answer = [_setting(found, f"{word} {found['response']} (the {end})", found[end]) for end, word in ends.items()]
