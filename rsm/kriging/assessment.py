@@ -54,7 +54,7 @@ def assess(mixture: Mixture) -> Assessment:
     press = float(np.square(sites.mean - predicted).sum())
     noise_sum = ((sites.variance if sites.known else mixture.run_variance(sites.x)) / sites.count).sum()
     logged = mixture.weights @ [c.seen.link == "log" for c in mixture.components] > 0.5
-    logs = np.log(np.abs([sites.mean, predicted])) if logged else None
+    logs = np.log(np.abs([sites.mean, predicted]).clip(1e-300)) if logged else None
     return Assessment(
         press=press,
         rmse=float(np.sqrt(press / len(predicted))),

@@ -45,7 +45,8 @@ def weigh(sites: Sites, kernel: str = "auto", link: str = "auto", trend: str = "
             modes.append((posterior(mode) + seen.log_jacobian, seen, posterior, mode))
     best = max(found[0] for found in modes)
     standing = []
-    for density, seen, posterior, mode in sorted(modes, key=lambda found: -found[0]):
+    affordable = max(2, 4000 // len(sites.x))
+    for density, seen, posterior, mode in sorted(modes, key=lambda found: -found[0])[:affordable]:
         if posterior.sketch is not posterior and density > best - _HOPELESS - 0.04 * len(sites.x):
             mode, density = posterior.climb(mode)
             density += seen.log_jacobian

@@ -69,6 +69,8 @@ def fit(
         raise InputError(f"no run has a value for {target!r}; fill in that column")
     notes = []
     if isinstance(factors, Mapping):
+        if log or integer:
+            raise InputError("these factors come with their scales; drop log= and integer=, or list factors by name")
         space = Space(dict(zip(names, factors.values(), strict=True)))
     else:
         varies = np.ptp(points[good], axis=0) > 0

@@ -39,22 +39,22 @@ def reconcile(
     """The history that the ``new`` definition starts from; or an error, if going on would mix unlike runs."""
     before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
     question = [name for name in _QUESTION if before[name] != after[name]]
+    table = bool(earlier) and _content(earlier) != _content([run for run in history.runs if run.round == EARLIER])
     simulator = []
     if old["simulators"] and new["simulators"]:
         simulator = min((changes(known, new["simulators"][0]) for known in old["simulators"]), key=len)
     own = [run for run in history.runs if run.round != EARLIER]
     if not any(run.status == "ok" for run in own):
         # Nothing has worked yet, so there is nothing to mix: the user is mending the script or its surroundings.
-        if question or simulator or before["budget"] != after["budget"]:
+        if question or simulator or table or before["budget"] != after["budget"]:
             if new["simulators"] or not own:
                 return History([], earlier)
         elif new["simulators"]:
             retry = [r if r.round == EARLIER else Run(r.id, r.round, r.x, r.seed) for r in history.runs]
             return History(history.rounds, retry)
-    if (question or simulator) and not keep_runs:
-        changed = [f"the {name}" for name in question] + [f"the simulator ({', '.join(simulator[:5])})"] * bool(
-            simulator
-        )
+    changed = [f"the {name}" for name in question] + [f"the simulator ({', '.join(simulator[:5])})"] * bool(simulator)
+    changed += ["the earlier runs"] * table
+    if changed and not keep_runs:
         raise InputError(
             f"{' and '.join(changed)} changed since this directory's runs were made; "
             "choose another directory, or pass --keep-runs (keep_runs=True) to go on with the old runs anyway"
@@ -67,6 +67,11 @@ def reconcile(
     if after["budget"] < history.spent() and history.pending():
         raise InputError(f"the budget is {after['budget']} but {history.spent()} runs are already planned; raise it")
     return history
+
+
+def _content(runs: list[Run]) -> list[str]:
+    """Settings and responses as text, in which NaN equals NaN, whatever their order."""
+    return sorted(json.dumps([run.x, run.responses], sort_keys=True) for run in runs)
 
 
 def _renamed(run: Run, old: str | None, new: str) -> Run:

@@ -14,6 +14,7 @@ from rsm.planning.planner import Planner
 from rsm.space import InputError
 from rsm.study.definition import describe, reconcile
 from rsm.study.errors import StudyError
+from rsm.study.fingerprint import changes
 from rsm.study.outcome import Outcome
 from rsm.study.store import Store
 
@@ -44,8 +45,9 @@ class Session:
         self._definition, history = describe(problem, fingerprint), History([], earlier)
         if stored := store.read():
             history = reconcile(*stored, self._definition, earlier, keep_runs)
-            if history.rounds and not fingerprint:
-                self._definition["simulators"] = stored[0]["simulators"]
+            known = stored[0]["simulators"]
+            if history.rounds and (not fingerprint or any(not changes(old, fingerprint) for old in known)):
+                self._definition["simulators"] = known[:1] + known[1:][-1:]  # the first, and the latest of also_accept
         if stored != (self._definition, history):
             store.replace(self._definition, history)
         self._rounds, self._runs = list(history.rounds), {run.id: run for run in history.runs}
@@ -114,6 +116,8 @@ class Session:
 
     def also_accept(self, fingerprint: dict[str, str]) -> None:
         """Runs in this process may fill the simulator's caches and counters. That does not make it another one."""
+        first = self._definition["simulators"][0]
+        fingerprint = fingerprint | {part: digest for part, digest in first.items() if part.startswith("module ")}
         if fingerprint not in self._definition["simulators"]:
             self._definition["simulators"].append(fingerprint)
             self.store.replace(self._definition, self.history)

@@ -214,6 +214,9 @@ def test_earlier_runs_replace_the_pilot(run):
     new = result.runs.isel(run=slice(34, None))
     assert new.sizes["run"] == 20 and new["round"].min() == 2 and 0 <= new["a"].min() <= new["a"].max() <= 1
     assert result.optimum.x == pytest.approx({"a": 0.3, "b": 0.6}, abs=0.08)
+    assert run(bowl, SQUARE, response="y", budget=20, earlier=table).optimum == result.optimum
+    with pytest.raises(rsm.InputError, match="earlier runs changed"):
+        run(bowl, SQUARE, response="y", budget=20, earlier=table | {"y": np.zeros(34)})
 
 
 def test_seeds_are_distinct_and_fit_any_program():

@@ -166,6 +166,13 @@ def test_what_counts_as_a_changed_simulator(tmp_path, monkeypatch, old, new, cou
     )
 
 
+def test_a_file_that_a_program_writes_is_no_change(tmp_path):
+    command = rsm.Command(["sh", "-c", 'echo {seed} >> "$0"; echo {a}', tmp_path / "log.txt"])
+    for budget in (13, 14, 15):
+        result = run(tmp_path / "study", command, {"a": (0, 1)}, budget=budget)
+    assert result.optimum.x == {"a": 0}
+
+
 def test_a_second_driver_is_refused(tmp_path):
     with locked(tmp_path), pytest.raises(rsm.StudyError, match="another process"):
         run(tmp_path)

@@ -1,0 +1,44 @@
+"""The manual's examples and the study scripts run as users would run them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run_without_warnings(folder, page):
+    folder.write("examples.py", "\n".join(examples(page)))
+    done = folder.python("examples.py")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_files_exist(page):
+    text = page.read_text(encoding="utf-8")
+    paths = [page.parent / link for link in re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", text)]
+    paths += [ROOT / name for name in re.findall(r"\b(?:benchmarks|notebooks|studies|tests)/[\w/]+\.\w+", text)]
+    assert not [path for path in paths if not path.exists()]
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("studies/calibrate_*.py")), ids=lambda script: script.name)
+def test_calibrations_run(folder, script):
+    code = """
+        import sys
+        from pathlib import Path
+        from rsm.study.script import load_study
+
+        study = load_study(Path(sys.argv[1]), [])
+        study.budget = 22
+        print((study.run("out", workers=0, progress=False).runs["status"] == "ok").sum().item())
+    """
+    folder.write("check.py", code)
+    assert folder.python("check.py", script, stderr=subprocess.STDOUT).stdout == "22\n"
