@@ -26,7 +26,7 @@ class Sites:
     @property
     def deterministic(self) -> bool:
         """Whether the user or enough identical replicates say that there is no noise."""
-        return not self.variance.any() and (self.known or (self.count - 1).sum() >= 3)
+        return not self.variance.any() and bool(self.known or (self.count - 1).sum() >= 3)
 
 
 def group(points: Array) -> tuple[Array, np.ndarray]:

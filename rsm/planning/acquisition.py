@@ -55,7 +55,7 @@ class _Scores:
 
     def noise_share(self) -> Array:
         """That of the model which a run would teach the most."""
-        return np.min([belief.noise_share() for belief in [self.objective, *self.others]], axis=0)
+        return np.array([belief.noise_share() for belief in [self.objective, *self.others]], dtype=float).min(0)
 
     def incumbent(self, chance: Array) -> float | None:
         """The best posterior mean, times the goal's sign, among tried settings that could be recommended."""

@@ -199,7 +199,9 @@ def test_save_and_load(tmp_path, replicates):
 
 def test_files_that_cannot_be_read_are_refused(tmp_path, model):
     model.save(tmp_path / "model.nc")
-    xr.load_dataset(tmp_path / "model.nc").assign_attrs(format_version=99).to_netcdf(tmp_path / "new.nc")
+    xr.load_dataset(tmp_path / "model.nc").assign_attrs(format_version=99).to_netcdf(
+        tmp_path / "new.nc", engine="h5netcdf"
+    )
     (tmp_path / "cut.nc").write_bytes((tmp_path / "model.nc").read_bytes()[:3000])
     for name, message in (("new.nc", "upgrade rsm"), ("cut.nc", "not a whole model")):
         with pytest.raises(rsm.InputError, match=message):
