@@ -114,7 +114,7 @@ class Space:
 
     def index(self, name: str) -> int:
         """The position of a factor."""
-        if name not in self.factors:
+        if name not in self.names:
             raise InputError(f"there is no factor {name!r}; choose from {', '.join(self.names)}")
         return self.names.index(name)
 

@@ -59,7 +59,7 @@ slurmctld -D 2> slurmctld.log & daemons+=($!)
 slurmd -D 2> slurmd.log & daemons+=($!)
 timeout 60 bash -c 'until sinfo --noheader 2> /dev/null | grep -q idle; do sleep 1; done'
 
-(timeout 120 bash -c 'until grep -q "^24/120" run.log 2> /dev/null; do sleep 0.5; done' && scancel 1) &
+(timeout 120 bash -c 'until grep -q "^24/120" run.log 2> /dev/null; do sleep 0.5; done' && scancel "$(squeue --noheader --format %i | head -1)") &
 timeout 400 "$bin/rsm" run s.py --cluster slurm --jobs 2 | tee run.log
 "$bin/python" - <<END
 import rsm

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import signal
 import sys
@@ -60,6 +61,7 @@ def run(
     study.budget = study.budget if budget is None else budget
     study.round_size = study.round_size if round_size is None else round_size
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     connection: Any = contextlib.nullcontext()
     if scheduler or scheduler_file or cluster:
         from rsm.study import clusters

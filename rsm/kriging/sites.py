@@ -25,8 +25,14 @@ class Sites:
 
     @property
     def deterministic(self) -> bool:
-        """Whether the user or enough identical replicates say that there is no noise."""
-        return not self.variance.any() and bool(self.known or (self.count - 1).sum() >= 3)
+        """Whether the user says that there is no noise, or replicates tie more than chance explains.
+
+        Counts of a rare event tie too, but then so do different sites: their ties give the chance.
+        """
+        if self.variance.any() or self.known:
+            return not self.variance.any()
+        shares, ties = np.unique(self.mean, return_counts=True)[1] / len(self.mean), (self.count - 1).sum()
+        return bool(ties >= 3 and (shares @ shares) ** ties < 0.01)
 
 
 def group(points: Array) -> tuple[Array, np.ndarray]:

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rsm.analysis.optimum import SIGNS
+from rsm.kriging.model import Kriging
 from rsm.plot import style
-from rsm.space import Array, InputError
+from rsm.space import MAX_FACTORS, Array, InputError
 
 if TYPE_CHECKING:
     from rsm.result.result import Result
@@ -22,6 +23,8 @@ _MOST_FACTORS = 5
 
 def _leading(result: "Result", named: tuple[str, ...], count: int) -> list[str]:
     """The factors named, or else the ``count`` that matter most, in the study's order."""
+    if isinstance(result, Kriging):
+        raise InputError("surfaces are drawn from a Result; rsm.fit(table, response) gives one for your runs")
     names = result.space.names
     if named or len(names) <= count:
         if len({result.space.index(name) for name in named}) < len(named):
@@ -57,7 +60,7 @@ def _lone_slice(result: "Result", name: str, ax: Axes) -> Axes:
 
 def slices(result: "Result", *factors: str, figure: Figure | None = None) -> Figure:
     """The mean response along each factor, with its 95% band. The dashed line marks the optimum."""
-    names = _leading(result, factors, len(result.space))
+    names = _leading(result, factors, MAX_FACTORS)
     figure, axes = style.panels(figure, len(names), sharey=True)
     values = np.concatenate([_slice(result, name, ax) for name, ax in zip(names, axes, strict=True)])
     style.response_axis(axes[0], "y", "", values)

@@ -85,8 +85,8 @@ def _model(result: "Result") -> dict[str, Any]:
         **asdict(diagnostics),
         "converged": diagnostics.converged,
         "sites": len(sites.x),
-        "deterministic": sites.deterministic,
-        "constant": not np.ptp(sites.mean),
+        "deterministic": all(m.mixture.sites.deterministic for m in [model, *result.constraint_models.values()]),
+        "constant": not np.ptp(sites.mean) and not sites.variance.any(),
         "failures_located": result.failures.located,
         "candidates": {labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},
     }

@@ -103,7 +103,11 @@ def _count(count: int, noun: str) -> str:
 def _trust(found: Findings) -> Section:
     model = found["model"]
     if model["constant"]:
-        return Section("How far to trust the model", [], "The response was the same at every setting.")
+        return Section(
+            "How far to trust the model",
+            [],
+            "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare.",
+        )
     reach = model["r2"] / max(model["r2_ceiling"], 0.5)
     verdict = "Good." if reach >= 0.9 else "Fair." if reach >= 0.6 else "Poor: treat all but fresh runs as rough."
     text = [
@@ -169,7 +173,7 @@ def _runs(found: Findings) -> Section:
         text += ["Failures gather in a region, which the recommendation avoids."] * bool(model.get("failures_located"))
         text.append(f"The commonest failure: {found['failures'][0]['gist'].rstrip('.')}.")
     if model.get("deterministic"):
-        text.append("Replicates were identical: the simulator ignores its seed, so it is treated as free of noise.")
+        text.append(f"Replicates were identical: for {found['response']} the simulator ignores its seed.")
     if not model:
         text.append("Too few settings have a result to fit a model.")
     return Section("Runs", [], " ".join(text + found["notes"]))
@@ -188,7 +192,7 @@ def sections(found: Findings) -> list[Section]:
     else:
         ends = {"minimum": "Lowest", "maximum": "Highest"}
         answer = [_setting(found, f"{word} {found['response']} (the {end})", found[end]) for end, word in ends.items()]
-    analyses = [] if found["model"]["constant"] else [_matters(found), _shape(found)]
+    analyses = [] if found["model"]["constant"] else [_matters(found)] * (len(found["factors"]) > 1) + [_shape(found)]
     return [*answer, _trust(found), *analyses, _runs(found)]
 
 

@@ -266,7 +266,7 @@ class Result:
         The other factors stay at the optimum, or as ``at`` sets them.
         """
         names = list(factors) or self.space.names[:2]
-        if len(set(names)) != len(names) or len(names) > 3:
+        if len(set(map(self.space.index, names))) != len(names) or len(names) > 3:
             raise InputError(f"a surface spans one to three different factors, got {', '.join(names)}")
         base, box = self.space.locate(at or {}, self.anchor), corners(self.space, region)
         line = np.linspace(box[0], box[1], check_count("points", points, 2))

@@ -19,6 +19,7 @@ from rsm.result.runs import RESERVED, check_names, runs_dataset
 from rsm.space import Array, Factor, Factors, InputError, Space, check_choice
 
 MAX_RUNS = 200_000
+_FAILED = r"\s*(fail(ed|ure)?|error|crash(ed)?|time(d)?[ _-]?out)\s*"
 
 
 def fit(
@@ -116,6 +117,11 @@ def earlier_runs(table: Any, space: Space, responses: list[str]) -> list[Run]:
     return runs
 
 
+def _record(frame: pd.DataFrame, name: str) -> str | None:
+    """The column that keeps this record of the runs, if there is one."""
+    return columns.find(frame, name) if name in map(csv_files.name_key, frame.columns) else None
+
+
 def _listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
@@ -158,8 +164,8 @@ def _numbers(frame: pd.DataFrame, factors: list[str], responses: list[str], deci
         raise InputError(
             f"{columns.place(frame, bad[0, 0])}, column {factors[bad[0, 1]]!r}: no value; fill in or remove that row"
         )
-    if "status" in frame:
-        values[frame["status"].astype(str).to_numpy(str) == "failed"] = np.nan
+    if status := _record(frame, "status"):
+        values[frame[status].astype(str).str.fullmatch(_FAILED, case=False, na=False).to_numpy(bool)] = np.nan
     return points, values
 
 
@@ -177,7 +183,9 @@ def _ranges(frame: pd.DataFrame, names: list[str], points: Array, log: set[str],
 
 
 def _runs(frame: pd.DataFrame, names: list[str], points: Array, responses: list[str], values: Array) -> list[Run]:
-    seeds = pd.to_numeric(frame["seed"], errors="coerce") if "seed" in frame else pd.Series(-1, frame.index)
+    seeds = (
+        pd.to_numeric(frame[seed], errors="coerce") if (seed := _record(frame, "seed")) else pd.Series(-1, frame.index)
+    )
     rows = zip(points.tolist(), values.tolist(), seeds.where(seeds.abs() < 2**62, -1).astype(int).tolist(), strict=True)
     good = np.isfinite(values.sum(1))
     return [
@@ -185,10 +193,10 @@ def _runs(frame: pd.DataFrame, names: list[str], points: Array, responses: list[
             number,
             EARLIER,
             dict(zip(names, x, strict=True)),
-            seed,
+            its_seed,
             "ok" if good[number] else "failed",
             dict(zip(responses, y, strict=True)),
             "" if good[number] else "no response in the table",
         )
-        for number, (x, y, seed) in enumerate(rows)
+        for number, (x, y, its_seed) in enumerate(rows)
     ]

@@ -1,46 +1,14 @@
 """The long-lived process in which a worker slot runs simulations, one at a time."""
 
-import importlib
 import os
-import pickle
 import shutil
 import signal
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from rsm.study.outcome import call, user_traceback
-
-
-class Parcel(NamedTuple):
-    """A simulator with what it needs from the driver's machine.
-
-    ``pickled`` holds the simulator and the values that it uses from the user's modules. ``sources`` maps each such
-    module's file to its path below the import root and its content.
-    """
-
-    pickled: bytes
-    sources: dict[str, tuple[str, bytes]]
-    path: list[str]
-    directory: str
-    arguments: list[str]
-
-
-def _unpack(parcel: Parcel, scratch: Path) -> Any:
-    if os.path.isdir(parcel.directory):
-        os.chdir(parcel.directory)
-    sys.argv, sys.path[:0] = parcel.arguments, parcel.path
-    # The originals are better where they can be seen: data files and compiled caches lie beside them.
-    if not all(os.path.isfile(file) and Path(file).read_bytes() == text for file, (_, text) in parcel.sources.items()):
-        for relative, text in parcel.sources.values():
-            (scratch / relative).parent.mkdir(parents=True, exist_ok=True)
-            (scratch / relative).write_bytes(text)
-        sys.path.insert(0, str(scratch))
-    simulate, values = pickle.loads(parcel.pickled)
-    for (module, name), value in values.items():
-        setattr(importlib.import_module(module), name, value)
-    return simulate
+from rsm.study.parcel import unpack
 
 
 def main() -> None:
@@ -56,7 +24,7 @@ def main() -> None:
     try:
         parcel = worker.recv()
         try:
-            simulate = _unpack(parcel, scratch)
+            simulate = unpack(parcel, scratch)
         except BaseException as error:
             worker.send(user_traceback(error))
             return

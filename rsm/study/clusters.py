@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster
-from distributed.deploy.utils import nprocesses_nthreads
 
 from rsm.space import InputError, check_choice
 from rsm.study.errors import StudyError
@@ -33,6 +33,7 @@ def local(workers: int) -> Iterator[Client]:
     Nothing is spawned from the user's script, so it needs no ``__main__`` guard. Tasks travel in memory, so other users
     of the machine have no port to send code to; the status pages that dask always serves listen on loopback.
     """
+    warnings.filterwarnings("ignore", "Couldn't detect a suitable IP address")  # offline; it only labels the cluster
     with (
         tempfile.TemporaryDirectory(prefix="rsm-") as scratch,
         dask.config.set({"temporary-directory": scratch, "distributed.worker.profile.enabled": False}),
@@ -91,17 +92,22 @@ def batch(system: str, jobs: int, directory: Path) -> Iterator[Client]:
 
     keys = directory.absolute() / "keys"  # dask-jobqueue writes each job's key here, and removes it again
     keys.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        cluster = getattr(dask_jobqueue, BATCH_SYSTEMS[system])(
-            n_workers=jobs * (setting("processes") or nprocesses_nthreads(setting("cores"))[0]),
-            security=True,
-            shared_temp_directory=setting("shared-temp-directory") or str(keys),
-            log_directory=setting("log-directory") or str(keys.with_name("logs")),
-            scheduler_options={"dashboard_address": _LOOPBACK, **(setting("scheduler-options") or {})},
-            silence_logs="critical",
-        )
-    except (OSError, RuntimeError, ValueError) as error:
-        raise StudyError(f"cannot submit {system} jobs: {' '.join(str(error).split())}") from None
-    with cluster, Client(cluster, set_as_default=False) as client:
+    with contextlib.ExitStack() as stack:
+        try:
+            cluster = stack.enter_context(
+                getattr(dask_jobqueue, BATCH_SYSTEMS[system])(
+                    security=True,
+                    shared_temp_directory=setting("shared-temp-directory") or str(keys),
+                    log_directory=setting("log-directory") or str(keys.with_name("logs")),
+                    scheduler_options={"dashboard_address": _LOOPBACK, **(setting("scheduler-options") or {})},
+                    silence_logs="critical",
+                )
+            )
+            # dask only logs a submission that fails and then waits for ever, so try one here and withdraw it.
+            trial = cluster.job_cls(cluster.scheduler_address, name="trial", **cluster.new_spec["options"])
+            cluster.sync(trial.start)
+            cluster.sync(trial.close)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise StudyError(f"cannot submit {system} jobs: {' '.join(str(error).split())}") from None
         cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)
-        yield client
+        yield stack.enter_context(Client(cluster, set_as_default=False))

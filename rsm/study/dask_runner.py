@@ -12,9 +12,9 @@ from typing import Any
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
 from rsm.planning.history import Run
-from rsm.study.child import Parcel
 from rsm.study.errors import StudyError
 from rsm.study.outcome import Outcome
+from rsm.study.parcel import Parcel
 from rsm.study.session import Session
 from rsm.study.slots import Slots
 

@@ -4,12 +4,16 @@ The walk follows the user's code to the values that it uses. It leaves out comme
 lies, and takes installed code by its name.
 """
 
+import argparse
 import ast
 import dis
+import enum
 import functools
 import hashlib
 import inspect
+import itertools
 import os
+import random
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -18,11 +22,14 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+import psutil
 
 from rsm.study.command import Command
-from rsm.study.modules import SCRIPT, OwnModules, imported, syntax
+from rsm.study.modules import SCRIPT, OwnModules, imported, is_jitclass, syntax
 
 _UNSTABLE = {"__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
+_DEEPEST = 40
 
 
 def _hash(*parts: Any) -> str:
@@ -58,12 +65,16 @@ class Fingerprint:
     modules
         The files of the user's modules that it can reach.
     values
-        What it reads from those modules, by module and name.
+        What it reads from those modules and their classes, by owner and name.
     """
 
     def __init__(self, simulate: Callable[..., Any]) -> None:
         self.own = OwnModules(_homes(simulate))
-        self.values: dict[tuple[str, str], Any] = {}
+        self.values: dict[tuple[Any, str], Any] = {}
+        self._functions: list[FunctionType] = []
+        self._deferred: list[Any] = []
+        self._budgets: list[Any] = []
+        self._depth = 0
         self._names: set[str] = set()
         self._attributes: set[str] = set()
         self._modules: dict[str, ModuleType] = {}
@@ -76,17 +87,47 @@ class Fingerprint:
         else:
             self.parts = {"its code": self._digest(simulate)}
         # A module can be passed around, so each is searched for every attribute that any of the code names.
-        while wanted := sorted(
+        while self._deferred or self._unread():
+            for name, attribute in self._unread():
+                module = self._modules[name]
+                self.values[module, attribute] = value = vars(module)[attribute]
+                self.parts[f"{name}.{attribute}"] = self._digest(value)
+            while self._deferred:
+                self.parts["its data"] = _hash(self.parts.get("its data"), self._digest(self._deferred.pop()))
+        if self._budgets and self._attributes & {"budget", "vars", "__dict__"}:
+            self.parts["the argument budget"] = self._digest(self._budgets)
+        self.modules = self.own.reachable(self._names)
+        for module in (sys.modules[name] for name in self.modules if name in sys.modules):
+            # What the script took with "from module import name" is still the module's.
+            self.values |= {(module, name): item for name, item in vars(module).items() if id(item) in self._memo}
+        self.parts |= {f"module {name}": _hash(ast.dump(syntax(path))) for name, path in self.modules.items()}
+
+    def _unread(self) -> list[tuple[str, str]]:
+        return sorted(
             (name, attribute)
             for name, module in self._modules.items()
             for attribute in self._attributes & vars(module).keys()
-            if f"{name}.{attribute}" not in self.parts
-        ):
-            for name, attribute in wanted:
-                self.values[name, attribute] = value = vars(self._modules[name])[attribute]
-                self.parts[f"{name}.{attribute}"] = self._digest(value)
-        self.modules = self.own.reachable(self._names)
-        self.parts |= {f"module {name}": _hash(ast.dump(syntax(path))) for name, path in self.modules.items()}
+            if f"{name}.{attribute}" not in self.parts and not attribute.startswith("__")
+        )
+
+    def _meet(self, name: str) -> None:
+        """Note a module that the code can reach. If it is loaded, the script may have set values in it."""
+        self._names.add(name)
+        if module := sys.modules.get(name):
+            inside = [f"{name}.{member}" for member in vars(module)] if "__path__" in vars(module) else []
+            if any(self.own.file(other) for other in [name, *inside] if other in sys.modules):
+                self._modules[name] = module
+
+    def stale(self) -> list[Path]:
+        """The files whose functions were edited after this process imported them."""
+        started, found = psutil.Process().create_time(), []
+        for path in self.modules.values():
+            if path.stat().st_mtime > started - 1:
+                fresh = _codes(compile(syntax(path), path, "exec", dont_inherit=True))
+                digests = {self._code(code) for code in fresh}
+                loaded = [f.__code__ for f in self._functions if Path(f.__code__.co_filename).absolute() == path]
+                found += [path] * any(self._code(code) not in digests for code in loaded)
+        return found
 
     def _command(self, command: Command) -> dict[str, str]:
         parts, scripts = {"its arguments": self._digest(command.arguments)}, []
@@ -97,7 +138,7 @@ class Fingerprint:
                     digest = hashlib.file_digest(file, "sha256").hexdigest()
                 parts[f"the file in argument {position}" if position else "its program"] = digest
                 scripts += [Path(path).stem] * path.endswith(".py")
-        self._names.update(scripts)
+        self._names.update(scripts, (name for flag, name in itertools.pairwise(command.arguments) if flag == "-m"))
         return parts
 
     def _is_own(self, module: str | None) -> bool:
@@ -114,6 +155,7 @@ class Fingerprint:
         code: Any = (module, function.__qualname__)
         if self._is_own(module):
             self._names.add(module)
+            self._functions.append(function)
             code = self._code(function.__code__, function.__doc__)
             for inner in _codes(function.__code__):
                 self._attributes.update(inner.co_names)
@@ -121,13 +163,12 @@ class Fingerprint:
                 for index, step in enumerate(steps):
                     if step.opname == "IMPORT_NAME":
                         target = "." * steps[index - 2].argval + step.argval
-                        self._names.update(
-                            imported(target, steps[index - 1].argval or (), scope.get("__package__") or "")
-                        )
+                        for name in imported(target, steps[index - 1].argval or (), scope.get("__package__") or ""):
+                            self._meet(name)
                     elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in scope.keys() - {"__name__"}:
                         used[step.argval] = scope[step.argval]
-                        if self.own.file(module):
-                            self.values[module, step.argval] = scope[step.argval]
+                        if self.own.file(module) and module in sys.modules:
+                            self.values[sys.modules[module], step.argval] = scope[step.argval]
         parts = {"its code": _hash(code, self._digest((function.__defaults__, function.__kwdefaults__)))}
         return parts | {name: self._digest(value) for name, value in sorted(used.items())}
 
@@ -145,8 +186,11 @@ class Fingerprint:
         if isinstance(value, str | PurePath):
             return repr(functools.reduce(lambda text, home: text.replace(f"{home}", "~"), self._movable, str(value)))
         if id(value) not in self._memo:
-            self._memo[id(value)] = value, "cycle"
-            self._memo[id(value)] = value, _hash(self._contents(value))
+            if self._depth == _DEEPEST:  # long chains of objects are taken in stretches
+                self._deferred.append(value)
+                return "deferred"
+            self._memo[id(value)], self._depth = (value, "cycle"), self._depth + 1
+            self._memo[id(value)], self._depth = (value, _hash(self._contents(value))), self._depth - 1
         return self._memo[id(value)][1]
 
     @functools.cached_property
@@ -163,12 +207,17 @@ class Fingerprint:
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
         if isinstance(value, ModuleType):
-            self._names.add(value.__name__)
-            if hasattr(value, "__path__") or self.own.file(value.__name__):
-                files = [value.__name__, *(f"{value.__name__}.{name}" for name in vars(value))]
-                if any(self.own.file(name) for name in files if name in sys.modules):
-                    self._modules[value.__name__] = value
+            self._meet(value.__name__)
             return value.__name__
+        if isinstance(value, _GENERATORS):  # their state is no setting, and differs in every process
+            return type(value).__name__
+        if address := self.own.singleton(value):
+            return address
+        if isinstance(value, argparse.Namespace):  # the study's budget often comes with the simulator's arguments
+            self._budgets.append(getattr(value, "budget", None))
+            return self._digest(vars(value) | {"budget": None})
+        if is_jitclass(value):
+            return self._digest((value.__base__, str(list(value.class_type.struct.values()))))
         if isinstance(value, CodeType):
             return self._code(value)
         if isinstance(value, FunctionType):
@@ -184,6 +233,9 @@ class Fingerprint:
                 return value.__module__, value.__qualname__
             self._names.add(value.__module__)
             members = {k: v for k, v in vars(value).items() if k not in _UNSTABLE and not k.startswith("__dataclass")}
+            if self.own.file(value.__module__) and not isinstance(value, enum.EnumType):
+                data = {k: v for k, v in members.items() if not k.startswith("__") and not hasattr(type(v), "__set__")}
+                self.values |= {(value, name): member for name, member in data.items()}
             return self._digest((value.__qualname__, value.__bases__, members | {"__annotations__": None}))
         if wrapped := inspect.getattr_static(value, "__wrapped__", None) and value.__wrapped__:  # numba, caches
             return self._digest(wrapped)
@@ -199,6 +251,9 @@ class Fingerprint:
 
 
 def changes(stored: dict[str, str], present: dict[str, str]) -> list[str]:
-    """The parts that differ. One on a single side comes with a change elsewhere, or is a program's output file."""
-    differing = [name for name in stored if present.get(name, stored[name]) != stored[name]]
+    """The parts that differ, and files that are gone. A new part comes with another change, or is an output file."""
+    files = ("module ", "its program", "the file ")
+    differing = [
+        name for name, old in stored.items() if present.get(name, None if name.startswith(files) else old) != old
+    ]
     return differing or ([] if stored.keys() & present.keys() else ["its code"])

@@ -52,6 +52,8 @@ class Session:
             store.replace(self._definition, history)
         self._rounds, self._runs = list(history.rounds), {run.id: run for run in history.runs}
         self._lock, self._misuses = threading.Lock(), 0
+        self._sitting: list[Run] = []
+        self._stopped_early = False
 
     @property
     def history(self) -> History:
@@ -80,6 +82,7 @@ class Session:
         judged = [self.judge(run, outcome) for run, outcome in results]
         with self._lock:
             self.store.add({}, [run for run, _ in judged])
+            self._sitting += [run for run, _ in judged if run.status == "ok" or not self._runs[run.id].message]
             self._runs |= {run.id: run for run, _ in judged}
             self._misuses += sum(misuse for _, misuse in judged)
 
@@ -102,17 +105,28 @@ class Session:
         return replace(run, status=status, responses=responses, message=message, seconds=outcome.seconds), misuse
 
     def check_early_failures(self) -> None:
-        """Stop if the first runs all failed."""
-        runs = [run for run in self.history.runs if run.round != EARLIER]
-        failed = [run for run in runs if run.status == "failed"]
-        if not failed or any(run.status == "ok" for run in runs):
+        """Stop if the first runs since the driver started all failed.
+
+        On a resumed study that points to its surroundings, so those runs become pending again. They keep their
+        message, which marks them: if they fail once more, that counts as their own failure.
+        """
+        failed = sorted(self._sitting, key=lambda run: run.id)
+        if not failed or any(run.status == "ok" for run in failed):
             return
-        if self._misuses == len(failed) >= min(_EARLY_MISUSES, len(runs)):
+        runs = [run for run in self.history.runs if run.round != EARLIER]
+        worked = any(run.status == "ok" for run in runs)
+        if not worked and self._misuses == len(failed) >= min(_EARLY_MISUSES, len(runs)):
             raise InputError(failed[0].message)
         if len(failed) >= min(_EARLY_FAILURES, len(runs)):
             settings = ", ".join(f"{name}={value!r}" for name, value in {**failed[0].x, "seed": failed[0].seed}.items())
             gap = "\n" if "\n" in failed[0].message else " "
+            self._stopped_early = worked
             raise StudyError(f"the first {len(failed)} runs all failed. With {settings}:{gap}{failed[0].message}")
+
+    def close(self) -> None:
+        """Call when no more results can come."""
+        if self._stopped_early:
+            self.store.add({}, [replace(run, status="pending") for run in self._sitting if run.status == "failed"])
 
     def also_accept(self, fingerprint: dict[str, str]) -> None:
         """Runs in this process may fill the simulator's caches and counters. That does not make it another one."""

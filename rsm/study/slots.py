@@ -13,9 +13,9 @@ from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
-from rsm.study.child import Parcel
 from rsm.study.errors import StudyError
 from rsm.study.outcome import Outcome
+from rsm.study.parcel import Parcel
 
 _START = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from rsm.study.child import main; main()"
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")

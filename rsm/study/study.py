@@ -167,8 +167,12 @@ class Study:
             from rsm.study import clusters
 
             client = client or clusters.current()
+            if client and getattr(client, "status", None) != "running":
+                raise InputError(f"client must be an open distributed.Client, got {client!r}")
             workers = workers or (max(1, sum(client.nthreads().values())) if client else CPU_COUNT)
         path, fingerprint = Path(directory or _new_directory()).absolute(), Fingerprint(self.simulate)
+        if stale := fingerprint.stale():
+            raise InputError(f"{stale[0]} was edited after it was imported; reload it or restart Python")
         if not directory:
             print(f"The study is stored in {os.path.relpath(path)}", flush=True)
         with locked(path) as store:
@@ -181,6 +185,7 @@ class Study:
                         "study can learn between rounds. A larger budget or round size uses more of them."
                     )
                 with (
+                    contextlib.closing(session),
                     self._runner(session, fingerprint, client, workers or 0) as runner,
                     Progress(problem, progress) as shown,
                 ):
@@ -228,8 +233,8 @@ class Study:
         """Store the result of a run from `ask`: a number or a mapping; ``None`` or an exception if it failed."""
         with self._session(directory) as session:
             waiting: dict[int, Run] = {pending.id: pending for pending in session.history.pending()}
-            if run not in waiting:
-                raise InputError(f"run {run!r} does not await a result; ask() lists those that do")
+            if check_count("run", run, 0) not in waiting:
+                raise InputError(f"run {run} does not await a result; ask() lists those that do")
             if result is None or isinstance(result, BaseException):
                 told = outcome.Outcome(None, "failed" if result is None else outcome.user_traceback(result))
             else:

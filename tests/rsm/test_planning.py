@@ -129,6 +129,16 @@ def test_a_simulator_that_ignores_its_seed_is_not_replicated(run):
     )
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ties_of_a_rare_event_do_not_pass_for_a_lack_of_noise(run, seed):
+    def simulate(a, seed):
+        return float(np.random.default_rng(seed).random() < 0.02 + 0.3 * (a - 0.3) ** 2)
+
+    result = run(simulate, {"a": (0, 1)}, budget=60, seed=seed)
+    assert result.optimum.runs == 6 and result.optimum.interval[1] > 0.02
+    assert not result.summary()["model"]["deterministic"]
+
+
 def test_a_small_exact_grid_ends_when_all_of_it_has_run(run):
     result = run(lambda n, seed: abs(n - 4), {"n": rsm.Factor(1, 9, integer=True)}, budget=100)
     assert result.optimum.x == {"n": 4} and result.stop_reason == "every setting has been run"

@@ -79,7 +79,7 @@ def test_a_changed_study_is_refused_unless_its_runs_are_kept(tmp_path, change, n
 
 
 SCRIPT = """
-import dataclasses, functools, threading
+import argparse, dataclasses, functools, random, threading, types
 from pathlib import Path
 import numba, numpy as np
 import helper
@@ -87,6 +87,11 @@ NODES = np.arange(100)
 DATA = Path(__file__).parent / "data.txt"
 NAMES, LOCK, UNUSED = {"x", "y", "z"}, threading.Lock(), 1
 helper.SCALE = 2
+ARGS, RNG = argparse.Namespace(noise=0.1, budget=40), random.Random()
+from scipy.stats import expon
+GAPS, CHAIN = expon(scale=2), "end"
+for _ in range(500):
+    CHAIN = types.SimpleNamespace(rest=CHAIN)
 
 @dataclasses.dataclass
 class Settings:
@@ -106,6 +111,7 @@ def make(offset):
     settings = Settings(0.5)
     def simulate(a, seed, power=2):
         import lazy
+        RNG.seed(seed), ARGS.noise, GAPS.rvs(), CHAIN
         return len(NODES), DATA, NAMES, LOCK, helper.work(), settings.twice(), offset, compiled(a), cached(), lazy.VALUE
     return simulate
 
@@ -151,7 +157,11 @@ def parts(directory, monkeypatch, old="", new=""):
         ("helper.SCALE = 2", "helper.SCALE = 3", True),
         ("DEPTH = 1", "DEPTH = 2", True),
         ("VALUE = 1", "VALUE = 2", True),
+        ("noise=0.1", "noise=0.2", True),
+        ("scale=2", "scale=3", True),
+        ('"end"', '"other"', True),
         ("", "", False),
+        ("budget=40", "budget=80", False),
         ("BUDGET = 30", "BUDGET = 60", False),
         ("Lock(), 1", "Lock(), 2", False),
         ("        import lazy", '        """Said."""\n        # noted\n\n        import lazy', False),
@@ -171,6 +181,33 @@ def test_a_file_that_a_program_writes_is_no_change(tmp_path):
     for budget in (13, 14, 15):
         result = run(tmp_path / "study", command, {"a": (0, 1)}, budget=budget)
     assert result.optimum.x == {"a": 0}
+
+
+def test_a_resumed_study_whose_surroundings_broke_loses_no_budget(tmp_path):
+    def simulate(a, b, seed):
+        return bowl(a, b, seed) + float((tmp_path / "data").read_text())
+
+    (tmp_path / "data").write_text("0")
+    run(tmp_path, simulate)
+    (tmp_path / "data").unlink()
+    with pytest.raises(rsm.StudyError, match="FileNotFoundError"):
+        run(tmp_path, simulate, budget=100)
+    (tmp_path / "data").write_text("0")
+    assert run(tmp_path, simulate, budget=100).runs["status"].values.tolist() == ["ok"] * 100
+
+
+def test_a_module_edited_after_its_import_is_refused(folder):
+    folder.write("model.py", "def work(a, seed):\n    return a\n")
+    script = """
+        import pathlib, model, rsm
+        study = rsm.Study(model.work, {"a": (0, 1)}, budget=13)
+        study.run("first", workers=0)
+        pathlib.Path("model.py").write_text("def work(a, seed): return -a")
+        study.run("second", workers=0)
+    """
+    folder.write("s.py", script)
+    assert "model.py was edited after it was imported" in folder.python("s.py").stderr
+    assert rsm.load(folder.path / "first").optimum.x == {"a": 0}
 
 
 def test_a_second_driver_is_refused(tmp_path):

@@ -34,6 +34,7 @@ def fit(tmp_path, content, **options):
         ("Cost\nTrial of May, second try\n\n" + CLEAN, {}),
         ("cost,,\n" + CLEAN, {}),
         ("sep=;\n" + EUROPEAN, {}),
+        (CLEAN.replace("1000,", "1000,0,FAILED").replace("cost", "cost,Status"), {"factors": ["rate", "size"]}),
         (CLEAN.replace("1000,", "1000,NA").replace("-", "−"), {}),
     ],
 )
