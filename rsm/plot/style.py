@@ -52,7 +52,8 @@ def log_axis(ax: Axes, which: str, low: float, high: float) -> None:
     """A log scale whose ticks are plain numbers."""
     getattr(ax, f"set_{which}scale")("log")
     axis, ratio = getattr(ax, f"{which}axis"), high / low
-    axis.set_major_locator(MaxNLocator(4) if ratio < 5 else LogLocator(subs=(1, 3) if ratio < 60 else (1,), numticks=6))
+    steps = (1, 2, 5) if ratio < 15 else (1, 3) if ratio < 60 else (1,)
+    axis.set_major_locator(MaxNLocator(4) if ratio < 7 else LogLocator(subs=steps, numticks=6))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
 
