@@ -197,8 +197,10 @@ def _create(path: Path, text: str) -> None:
 
 def _show(result: "Result", directory: Path, as_json: bool) -> dict[str, Any]:
     """Print the findings first, so that a directory that cannot be written does not withhold them."""
+    from rsm.report.wording import as_text
+
     found = result.summary()
-    print(json.dumps(found, indent=2, allow_nan=False) if as_json else result, flush=True)
+    print(json.dumps(found, indent=2, allow_nan=False) if as_json else as_text(found), flush=True)
     path = result.report(directory / "report.html")
     if not as_json:
         print(f"\nReport: {path}")

@@ -110,9 +110,10 @@ class Session:
         On a resumed study that points to its surroundings, so those runs become pending again. They keep their
         message, which marks them: if they fail once more, that counts as their own failure.
         """
-        failed = sorted(self._sitting, key=lambda run: run.id)
+        failed = list(self._sitting)  # the collector may add to it meanwhile
         if not failed or any(run.status == "ok" for run in failed):
             return
+        failed.sort(key=lambda run: run.id)
         runs = [run for run in self.history.runs if run.round != EARLIER]
         worked = any(run.status == "ok" for run in runs)
         if not worked and self._misuses == len(failed) >= min(_EARLY_MISUSES, len(runs)):
