@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rsm import plot
     from rsm.analysis.quadratic import Quadratic
-    from rsm.design import orthogonal_lhs
-    from rsm.kriging.model import Kriging
-    from rsm.result.result import Result
-    from rsm.result.table import fit
-    from rsm.space import Factor, InputError
-    from rsm.study.command import Command
-    from rsm.study.errors import StudyError
+    from rsm.errors import InputError, StudyError
+    from rsm.fitting import fit
+    from rsm.model.kriging import Kriging
+    from rsm.result import Result
+    from rsm.space.design import orthogonal_lhs
+    from rsm.space.space import Factor
     from rsm.study.results import load
     from rsm.study.study import Study
+    from rsm.workers.command import Command
 
 __all__ = [
     "Command",
@@ -33,17 +33,17 @@ __all__ = [
 
 # Names load on first use, so that the command line and the simulation processes start quickly.
 _HOMES = {
-    "Command": "study.command",
-    "Factor": "space",
-    "InputError": "space",
-    "Kriging": "kriging.model",
+    "Command": "workers.command",
+    "Factor": "space.space",
+    "InputError": "errors",
+    "Kriging": "model.kriging",
     "Quadratic": "analysis.quadratic",
-    "Result": "result.result",
+    "Result": "result",
     "Study": "study.study",
-    "StudyError": "study.errors",
-    "fit": "result.table",
+    "StudyError": "errors",
+    "fit": "fitting",
     "load": "study.results",
-    "orthogonal_lhs": "design",
+    "orthogonal_lhs": "space.design",
 }
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rsm.kriging.likelihood import Posterior
-from rsm.kriging.process import Process
-from rsm.kriging.sites import collapse
-from rsm.space import Array
+from rsm.checks import Array
+from rsm.model.posterior import Posterior
+from rsm.model.process import Process
+from rsm.model.sites import collapse
 
 
 def block_offsets(points: Array, values: Array, block: np.ndarray) -> Array:

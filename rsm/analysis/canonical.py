@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsm.space import Array
+from rsm.checks import Array
 
 KINDS = ("minimum", "maximum", "saddle", "ridge")
 _FLAT, _WEAK, _FAR = 0.05, 0.25, 2.0

@@ -4,11 +4,11 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import bdtrc, ndtr
 
-from rsm.kriging.likelihood import Posterior
-from rsm.kriging.process import Process
-from rsm.kriging.sites import group
-from rsm.kriging.trend import Trend
-from rsm.space import Array
+from rsm.checks import Array
+from rsm.model.posterior import Posterior
+from rsm.model.process import Process
+from rsm.model.sites import group
+from rsm.model.trend import Trend
 
 _MARGIN = 0.1  # a failure rate this much above the safest sites' counts as failing often
 _NEIGHBOURS = 12

@@ -9,10 +9,12 @@ import xarray as xr
 
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
-from rsm.analysis.search import sobol_points
-from rsm.kriging.mixture import Mixture
-from rsm.kriging.trend import polynomial
-from rsm.space import Array, InputError, Space, as_numbers
+from rsm.checks import Array, as_numbers
+from rsm.errors import InputError
+from rsm.model.mixture import Mixture
+from rsm.model.trend import polynomial
+from rsm.space.search import sobol_points
+from rsm.space.space import Space
 
 Region = Mapping[str, tuple[float, float]]
 

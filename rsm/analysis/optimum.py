@@ -8,9 +8,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import stdtrit
 
-from rsm.analysis.search import minimise
-from rsm.kriging.mixture import Mixture
-from rsm.space import Array, Space
+from rsm.checks import Array
+from rsm.model.mixture import Mixture
+from rsm.space.search import minimise
+from rsm.space.space import Space
 
 Bounds = tuple[float | None, float | None]
 Constraints = Mapping[str, Bounds]

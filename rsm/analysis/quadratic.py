@@ -9,8 +9,9 @@ from scipy.special import fdtrc
 
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
-from rsm.kriging.trend import independent_terms, polynomial
-from rsm.space import Array, InputError, as_numbers, as_runs
+from rsm.checks import Array, as_numbers, as_runs
+from rsm.errors import InputError
+from rsm.model.trend import independent_terms, polynomial
 
 
 class LackOfFit(NamedTuple):

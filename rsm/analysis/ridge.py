@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from rsm.analysis.canonical import Form
-from rsm.space import Array, InputError, as_numbers, check_choice, check_count
+from rsm.checks import Array, as_numbers, check_choice, check_count
+from rsm.errors import InputError
 
 
 def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int = 0) -> Array:

@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 from scipy.stats import sobol_indices
 
-from rsm.analysis.search import sobol_points
-from rsm.kriging.mixture import Mixture
-from rsm.space import Array, Space
+from rsm.checks import Array
+from rsm.model.mixture import Mixture
+from rsm.space.search import sobol_points
+from rsm.space.space import Space
 
 _DRAWS = 64
 

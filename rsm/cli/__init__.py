@@ -16,7 +16,7 @@ from typer import Argument, Option
 import rsm
 
 if TYPE_CHECKING:
-    from rsm.result.result import Result
+    from rsm.result import Result
 
 app = typer.Typer(
     help="Find the best settings of a slow, noisy simulation, and how sure that answer is.",
@@ -64,7 +64,7 @@ def run(
     os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     connection: Any = contextlib.nullcontext()
     if scheduler or scheduler_file or cluster:
-        from rsm.study import clusters
+        from rsm.workers import clusters
 
         if cluster:
             workers, connection = (
@@ -101,8 +101,8 @@ def design(
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="[default: standard output]")] = None,
 ) -> None:
     """Write an orthogonal Latin hypercube as CSV."""
-    from rsm.result.csv_files import write
-    from rsm.space import Space
+    from rsm.runs.csv_files import write
+    from rsm.space.space import Space
 
     space = Space(named := dict(map(_factor, factors)))
     if len(named) < len(factors) or response in named:
@@ -140,7 +140,7 @@ def fit(
     as_json: AsJson = False,
 ) -> None:
     """Analyse runs made elsewhere."""
-    from rsm.result.csv_files import write
+    from rsm.runs.csv_files import write
 
     result = rsm.fit(
         file,
@@ -197,7 +197,7 @@ def _create(path: Path, text: str) -> None:
 
 def _show(result: "Result", directory: Path, as_json: bool) -> dict[str, Any]:
     """Print the findings first, so that a directory that cannot be written does not withhold them."""
-    from rsm.report.wording import as_text
+    from rsm.findings.wording import as_text
 
     found = result.summary()
     print(json.dumps(found, indent=2, allow_nan=False) if as_json else as_text(found), flush=True)
@@ -214,6 +214,6 @@ def main() -> None:
     except (OSError, ValueError, RuntimeError) as error:
         if not isinstance(error, OSError | rsm.InputError | rsm.StudyError):
             raise
-        from rsm.report.wording import printable
+        from rsm.findings.wording import printable
 
         sys.exit(f"rsm: {printable(str(error))}")

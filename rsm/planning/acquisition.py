@@ -6,12 +6,12 @@ import numpy as np
 
 from rsm.analysis.failures import Failures
 from rsm.analysis.optimum import CONFIDENT, SIGNS, Constraint
-from rsm.analysis.search import apart, cloud, sobol_points
-from rsm.kriging.mixture import Mixture
-from rsm.kriging.sites import group
+from rsm.checks import Array
+from rsm.model.mixture import Mixture
+from rsm.model.sites import group
 from rsm.planning.belief import Belief
 from rsm.planning.history import Problem
-from rsm.space import Array
+from rsm.space.search import apart, cloud, sobol_points
 
 _REFERENCES = 256
 _REPLICATE = 0.9  # a replicate wins at this share of the best new site's score: it also measures the noise

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import ndtr
 
 from rsm.analysis.optimum import Bounds
-from rsm.kriging.mixture import Component, Mixture, within
-from rsm.space import Array
+from rsm.checks import Array
+from rsm.model.mixture import Component, Mixture, within
 
 _QUIET = 1e-9  # the least noise, as a share of the process variance, so that a repeated exact run gains nothing
 

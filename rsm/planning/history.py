@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from rsm.analysis.optimum import Constraints
-from rsm.space import Array, Space
+from rsm.checks import Array
+from rsm.space.space import Space
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rsm.design import is_exact, orthogonal_lhs
+from rsm.checks import Array
 from rsm.planning.history import Problem
-from rsm.space import Array
+from rsm.space.design import is_exact, orthogonal_lhs
 
 
 def default_round_size(workers: int, budget: int) -> int:

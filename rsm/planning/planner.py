@@ -12,16 +12,16 @@ import numpy as np
 
 from rsm.analysis.failures import Failures
 from rsm.analysis.optimum import Constraint, best_point
-from rsm.kriging.assessment import assess
-from rsm.kriging.candidates import Candidate, weigh
-from rsm.kriging.mixture import Mixture
-from rsm.kriging.quick import at_modes, one_thread, still_fits
-from rsm.kriging.sites import MAX_SITES, collapse, group
+from rsm.checks import Array
+from rsm.model.assessment import assess
+from rsm.model.candidates import Candidate, weigh
+from rsm.model.mixture import Mixture
+from rsm.model.quick import at_modes, one_thread, still_fits
+from rsm.model.sites import MAX_SITES, collapse, group
 from rsm.planning.acquisition import Knowledge, choose
 from rsm.planning.history import History, Problem, Round, Run, run_seed, unit_points, values_of
 from rsm.planning.pilot import confirmation_size, pilot, site_limit
 from rsm.planning.replication import replicates_wanted
-from rsm.space import Array
 
 _GROWTH = 1.2  # parameters are tuned anew each time the runs grow by this factor
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import stdtrit
 
-from rsm.space import Array
+from rsm.checks import Array
 
 MOST_REPLICATES = 50  # the rule alone would never end where the mean is near 0
 _FEWEST = 3

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure
 from scipy.stats import gaussian_kde
 
 from rsm.analysis.local import Region
+from rsm.errors import InputError
 from rsm.plot import style
-from rsm.space import InputError
 
 if TYPE_CHECKING:
-    from rsm.result.result import Result
+    from rsm.result import Result
 
 
 def ridge(result: "Result", *, figure: Figure | None = None, **options: Any) -> Figure:

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.signal import fftconvolve
 
+from rsm.checks import Array
 from rsm.plot import style
-from rsm.space import Array
 
 
 def _draw(source: Any, figure: Figure | None, curves: Callable[[Array], Array], x: str, y: str) -> Figure:

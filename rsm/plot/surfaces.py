@@ -11,12 +11,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rsm.analysis.optimum import SIGNS
-from rsm.kriging.model import Kriging
+from rsm.checks import Array
+from rsm.errors import InputError
+from rsm.model.kriging import Kriging
 from rsm.plot import style
-from rsm.space import MAX_FACTORS, Array, InputError
+from rsm.space.space import MAX_FACTORS
 
 if TYPE_CHECKING:
-    from rsm.result.result import Result
+    from rsm.result import Result
 
 _MOST_FACTORS = 5
 

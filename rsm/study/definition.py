@@ -6,9 +6,10 @@ from importlib.metadata import version
 from platform import python_version
 from typing import Any
 
+from rsm.errors import InputError
 from rsm.planning.history import EARLIER, History, Problem, Round, Run
-from rsm.space import InputError, Space
-from rsm.study.fingerprint import changes
+from rsm.space.space import Space
+from rsm.workers.fingerprint import changes
 
 _QUESTION = ("factors", "response", "goal", "constraints", "seed")
 

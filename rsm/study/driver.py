@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Protocol
 
 from rsm.planning.history import Run
-from rsm.study.outcome import Outcome
 from rsm.study.progress import Progress
 from rsm.study.session import Session
+from rsm.workers.outcome import Outcome
 
 
 class Runner(Protocol):

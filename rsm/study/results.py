@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from rsm.errors import InputError
 from rsm.planning.history import EARLIER, values_of
-from rsm.result.result import Origin, Result
-from rsm.result.runs import runs_dataset
-from rsm.space import InputError
+from rsm.result import Origin, Result
+from rsm.runs.dataset import runs_dataset
 from rsm.study.definition import restore
 from rsm.study.store import FILE, Store
 

@@ -5,11 +5,10 @@ import sys
 import traceback
 from pathlib import Path
 
-from rsm.space import InputError
-from rsm.study.errors import StudyError
-from rsm.study.modules import SCRIPT
-from rsm.study.outcome import user_traceback
+from rsm.errors import InputError, StudyError
 from rsm.study.study import Study
+from rsm.workers.modules import SCRIPT
+from rsm.workers.outcome import user_traceback
 
 
 def load_study(script: Path, arguments: list[str]) -> Study:

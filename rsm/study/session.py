@@ -9,14 +9,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from rsm.errors import InputError, StudyError
 from rsm.planning.history import EARLIER, History, Problem, Run
 from rsm.planning.planner import Planner
-from rsm.space import InputError
 from rsm.study.definition import describe, reconcile
-from rsm.study.errors import StudyError
-from rsm.study.fingerprint import changes
-from rsm.study.outcome import Outcome
 from rsm.study.store import Store
+from rsm.workers.fingerprint import changes
+from rsm.workers.outcome import Outcome
 
 _EARLY_FAILURES, _EARLY_MISUSES = 12, 4
 

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rsm.errors import InputError, StudyError
 from rsm.planning.history import History, Round, Run
-from rsm.space import InputError
-from rsm.study.errors import StudyError
 
 FILE = "study.sqlite"
 FORMAT_VERSION = 1

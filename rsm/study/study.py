@@ -14,23 +14,25 @@ from pathlib import Path
 from typing import Any
 
 from rsm.analysis.optimum import Constraints
+from rsm.checks import check_choice, check_count
+from rsm.errors import InputError
+from rsm.fitting import earlier_runs
 from rsm.planning.history import Problem, Run
 from rsm.planning.pilot import default_round_size, smallest_budget
-from rsm.result.result import Result
-from rsm.result.runs import check_names
-from rsm.result.table import earlier_runs
-from rsm.space import Factors, InputError, Space, check_choice, check_count
-from rsm.study import outcome
-from rsm.study.command import Command
+from rsm.result import Result
+from rsm.runs.dataset import check_names
+from rsm.space.space import Factors, Space
 from rsm.study.driver import Runner, Serial, drive
-from rsm.study.fingerprint import Fingerprint
-from rsm.study.modules import SCRIPT
 from rsm.study.progress import Progress
 from rsm.study.results import load
 from rsm.study.session import Session, locked
-from rsm.study.shipping import pack
-from rsm.study.slots import Slots
 from rsm.study.store import Store
+from rsm.workers import outcome
+from rsm.workers.command import Command
+from rsm.workers.fingerprint import Fingerprint
+from rsm.workers.modules import SCRIPT
+from rsm.workers.shipping import pack
+from rsm.workers.slots import Slots
 
 Directory = str | os.PathLike[str]
 
@@ -164,7 +166,7 @@ class Study:
         if workers != 0:
             from dask.system import CPU_COUNT
 
-            from rsm.study import clusters
+            from rsm.workers import clusters
 
             client = client or clusters.current()
             if client and getattr(client, "status", None) != "running":
@@ -196,13 +198,13 @@ class Study:
     def _runner(self, session: Session, fingerprint: Fingerprint, client: Any, workers: int) -> Iterator[Runner]:
         assert self.simulate is not None
         if workers:
-            from rsm.study import clusters
-            from rsm.study.dask_runner import DaskRunner
+            from rsm.workers import clusters
+            from rsm.workers.dask_runner import DaskRunner
 
             parcel = pack(self.simulate, fingerprint)
             with (
                 contextlib.nullcontext(client) if client else clusters.local(workers) as client,
-                DaskRunner(session, client, parcel, self.timeout) as runner,
+                DaskRunner(session.store.path, session.record, client, parcel, self.timeout) as runner,
             ):
                 yield runner
         elif self.timeout:

@@ -4,7 +4,7 @@ from scipy.spatial.distance import pdist
 from scipy.stats import qmc
 
 import rsm
-from rsm.space import Space
+from rsm.space.space import Space
 
 
 def levels(n, d, seed=0):

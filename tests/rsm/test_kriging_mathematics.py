@@ -5,16 +5,16 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from rsm.kriging.candidates import Candidate, Joint, weigh
-from rsm.kriging.diagnostics import diagnose, run_chains
-from rsm.kriging.kernels import KERNELS
-from rsm.kriging.likelihood import Posterior
-from rsm.kriging.noise import Noise
-from rsm.kriging.observations import Observations
-from rsm.kriging.process import Process
-from rsm.kriging.samplers import SAMPLERS
-from rsm.kriging.sites import Sites, collapse
-from rsm.kriging.trend import TRENDS, Trend
+from rsm.model.candidates import Candidate, Joint, weigh
+from rsm.model.diagnostics import diagnose, run_chains
+from rsm.model.kernels import KERNELS
+from rsm.model.noise import Noise
+from rsm.model.observations import Observations
+from rsm.model.posterior import Posterior
+from rsm.model.process import Process
+from rsm.model.samplers import SAMPLERS
+from rsm.model.sites import Sites, collapse
+from rsm.model.trend import TRENDS, Trend
 
 
 def correlation(kernel, a, b, lengths):

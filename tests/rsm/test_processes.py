@@ -14,7 +14,7 @@ import xarray as xr
 from distributed import Client
 
 import rsm
-from rsm.study import clusters
+from rsm.workers import clusters
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 MODEL = """

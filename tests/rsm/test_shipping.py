@@ -45,9 +45,9 @@ def compiled(x): return 2 * x
 CHECK = """
 if __name__ == "__main__":
     import contextlib
-    from rsm.study.fingerprint import Fingerprint
-    from rsm.study.shipping import pack
-    from rsm.study.slots import Slots
+    from rsm.workers.fingerprint import Fingerprint
+    from rsm.workers.shipping import pack
+    from rsm.workers.slots import Slots
 
     with contextlib.closing(Slots(pack(simulate, Fingerprint(simulate)), None)) as slots:
         for seed in (1, 2):

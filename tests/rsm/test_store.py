@@ -129,7 +129,7 @@ FILES = {
 def parts(directory, monkeypatch, old="", new=""):
     import runpy
 
-    from rsm.study.fingerprint import Fingerprint
+    from rsm.workers.fingerprint import Fingerprint
 
     directory.mkdir()
     assert not old or any(old in text for text in FILES.values())
@@ -169,7 +169,7 @@ def parts(directory, monkeypatch, old="", new=""):
     ],
 )
 def test_what_counts_as_a_changed_simulator(tmp_path, monkeypatch, old, new, counts):
-    from rsm.study.fingerprint import changes
+    from rsm.workers.fingerprint import changes
 
     assert (
         bool(changes(parts(tmp_path / "here", monkeypatch), parts(tmp_path / "moved", monkeypatch, old, new))) == counts

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rsm
-from rsm.result.csv_files import MAX_BYTES
+from rsm.runs.csv_files import MAX_BYTES
 
 CLEAN = "rate,size,cost\n0.5,1200,3.25\n1.5,800,2.5\n2.5,1000,\n-3.5,1500,4.125\n"
 RUNS = {"rate": [0.5, 1.5, 2.5, -3.5], "size": [1200, 800, 1000, 1500], "cost": [3.25, 2.5, np.nan, 4.125]}

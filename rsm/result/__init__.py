@@ -1,1 +1,0 @@
-"""What a study or a table of runs found."""

@@ -1,0 +1,1 @@
+"""Factors and designs: the only source of points."""

@@ -1,0 +1,1 @@
+"""Running users' code: in child processes, on dask clusters and as commands."""
