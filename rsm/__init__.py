@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rsm.model.kriging import Kriging
     from rsm.result import Result
     from rsm.space.design import orthogonal_lhs
-    from rsm.space.space import Factor
+    from rsm.space.factors import Factor
     from rsm.study.results import load
     from rsm.study.study import Study
     from rsm.workers.command import Command
@@ -34,7 +34,7 @@ __all__ = [
 # Names load on first use, so that the command line and the simulation processes start quickly.
 _HOMES = {
     "Command": "workers.command",
-    "Factor": "space.space",
+    "Factor": "space.factors",
     "InputError": "errors",
     "Kriging": "model.kriging",
     "Quadratic": "analysis.quadratic",

@@ -10,16 +10,12 @@ import xarray as xr
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers
-from rsm.errors import InputError
 from rsm.model.mixture import Mixture
 from rsm.model.trend import polynomial
-from rsm.space.search import sobol_points
+from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
 
-Region = Mapping[str, tuple[float, float]]
-
-_DRAWS = 400
-_REACH = 0.2  # of each factor's range, on both sides of the optimum
+_DRAWS = 400  # gives each shape's probability to within 2.5 points
 _TAILS = [0.025, 0.975]
 
 
@@ -47,31 +43,6 @@ class PosteriorCanonical(Canonical):
     probabilities: dict[str, float]
     quadratic_r2: float
     on_bound: list[str]
-
-
-def around(space: Space, point: Array) -> Array:
-    """The corners (2, d) of the default region about a point: at least a level each way for integer factors."""
-    natural, whole = space.from_unit(point), [factor.integer for factor in space.factors.values()]
-    steps = space.to_unit([np.where(whole, natural - 1, natural), np.where(whole, natural + 1, natural)])
-    return np.clip([np.fmin(point - _REACH, steps[0]), np.fmax(point + _REACH, steps[1])], 0, 1)
-
-
-def corners(space: Space, region: Region | None) -> Array:
-    """The corners (2, d) of a region. Factors that it does not name keep their whole range."""
-    named = Space(region).factors if region else {}
-    box = np.array(
-        [
-            space.locate({name: factor.low for name, factor in named.items()}, np.zeros(len(space))),
-            space.locate({name: factor.high for name, factor in named.items()}, np.ones(len(space))),
-        ]
-    )
-    for name, low, high in zip(space.names, *box, strict=True):
-        if low < -0.25 or high > 1.25:
-            factor = space.factors[name]
-            raise InputError(
-                f"the region of {name!r} reaches far outside the runs; keep it within {factor.low:g} to {factor.high:g}"
-            )
-    return box
 
 
 class LocalQuadratics:
@@ -103,7 +74,7 @@ class LocalQuadratics:
         shares = np.bincount(self.draws.kind(), minlength=len(KINDS)) / _DRAWS
         if not np.ptp(self.mixture.sites.mean):
             shares = np.array([kind == "ridge" for kind in KINDS], dtype=float)
-        bounds = self._natural(np.outer([-1, 1], np.ones(len(self.space)))).T.tolist()
+        bounds = self._natural(2 * self.space.whole - 1).T.tolist()
         return PosteriorCanonical(
             stationary_point=self._natural(stationary),
             response=float(self.mean(stationary[None])[0]),
@@ -135,7 +106,7 @@ class LocalQuadratics:
                 "response": ("radius", self.mean(path)),
                 "response_lower": ("radius", lower),
                 "response_upper": ("radius", upper),
-                "within_bounds": ("radius", (np.abs(unit - 0.5) <= 0.5 + 1e-9).all(-1)),
+                "within_bounds": ("radius", self.space.contains(unit)),
             },
             coords={"radius": as_numbers("radii", radii), "factor": self.space.names},
             attrs={"goal": goal, "quadratic_r2": self.r2},

@@ -1,6 +1,6 @@
-"""The best setting of a fitted surface, and what is known of it."""
+"""A setting of note, and what is known of it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,23 +9,20 @@ from scipy.spatial import KDTree
 from scipy.special import stdtrit
 
 from rsm.checks import Array
-from rsm.model.mixture import Mixture
-from rsm.space.search import minimise
-from rsm.space.space import Space
+from rsm.goals.optimise import PROBABLE
+from rsm.space.space import Setting
 
-Bounds = tuple[float | None, float | None]
-Constraints = Mapping[str, Bounds]
-Allowed = Callable[[Array], np.ndarray]
-
-SIGNS = {"minimize": 1.0, "maximize": -1.0}
-CONFIDENT = 0.95
+_USUAL_SPACING = 0.75  # the quantile of the distances between neighbouring sites that counts as near
+_RIDGE = 1e-8  # lets sites that lie in a plane have a leverage
 
 
-class Constraint(NamedTuple):
-    """A model of another response, and the bounds on its mean."""
+class Recommendation(NamedTuple):
+    """A study's answer, the good runs made there once it was fixed, and what the model predicted before them."""
 
-    model: Mixture
-    bounds: Bounds
+    x: Setting
+    fresh: Array
+    predicted: float
+    std: float
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ class Optimum:
     @property
     def feasible(self) -> bool:
         """False when nothing was found that probably meets the constraints; ``x`` then comes closest."""
-        return self.feasibility >= 0.5
+        return self.feasibility >= PROBABLE
 
 
 @dataclass(frozen=True)
@@ -81,41 +78,11 @@ class Comparison:
     probability_worse: float
 
 
-def feasibility(constraints: Sequence[Constraint], points: Array) -> Array:
-    """The probability that every constraint holds, taking their models as independent."""
-    return np.prod([np.ones(len(points))] + [model.between(points, *bounds) for model, bounds in constraints], axis=0)
-
-
-def best_point(model: Mixture, space: Space, goal: str, constraints: Sequence[Constraint], allowed: Allowed) -> Array:
-    """The best posterior mean among settings that surely meet the constraints, else probably, else the nearest miss."""
-
-    def ranked(confidence: float) -> Callable[[Array], Array]:
-        return lambda x: np.where(feasibility(constraints, x) >= confidence, SIGNS[goal] * model.mean(x), np.inf)
-
-    def shortfall(points: Array) -> Array:
-        total = np.zeros(len(points))
-        for other, (low, high) in constraints:
-            mean = other.mean(points)
-            excess = np.maximum(-np.inf if low is None else low - mean, -np.inf if high is None else mean - high)
-            total += np.maximum(excess, 0) / (other.sites.mean.std() or 1)
-        return total - feasibility(constraints, points)
-
-    def search(loss: Callable[[Array], Array], admit: Allowed) -> tuple[Array, float]:
-        return minimise(lambda x: np.where(admit(x), loss(x), np.inf), space, model.sites.x, np.random.default_rng(0))
-
-    for admit in (allowed, lambda points: np.ones(len(points), bool)):
-        for loss in [ranked(CONFIDENT), ranked(0.5), shortfall] if constraints else [ranked(0)]:
-            point, value = search(loss, admit)
-            if np.isfinite(value):
-                return point
-    return point
-
-
-def support(sites: Array) -> Allowed:
+def support(sites: Array) -> Callable[[Array], np.ndarray]:
     """Whether the sites support a prediction: one is near, and the point has no more leverage than they have."""
     tree, centre = KDTree(sites), sites.mean(0)
-    spacing = np.quantile(tree.query(sites, 2)[0][:, 1], 0.75)
-    precision = np.linalg.inv(np.atleast_2d(np.cov(sites.T)) + 1e-8 * np.eye(sites.shape[1]))
+    spacing = np.quantile(tree.query(sites, 2)[0][:, 1], _USUAL_SPACING)
+    precision = np.linalg.inv(np.atleast_2d(np.cov(sites.T)) + _RIDGE * np.eye(sites.shape[1]))
 
     def leverage(points: Array) -> Array:
         return ((points - centre) @ precision * (points - centre)).sum(1)

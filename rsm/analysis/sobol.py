@@ -6,7 +6,7 @@ from scipy.stats import sobol_indices
 
 from rsm.checks import Array
 from rsm.model.mixture import Mixture
-from rsm.space.search import sobol_points
+from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
 
 _DRAWS = 64
@@ -16,7 +16,7 @@ def sobol(mixture: Mixture, space: Space, box: Array) -> xr.Dataset:
     """Each draw gets its own Sobol points, so the intervals hold the integration error as well as the model's."""
     rng, d = np.random.default_rng(0), len(space)
     count = 1024 if (d + 2) * (len(mixture.sites.x) + 256) < 4000 else 512
-    whole = bool((box == [[0], [1]]).all())
+    whole = bool((box == space.whole).all())
     indices = np.zeros((_DRAWS, 2, d))
     for draw, path in enumerate(mixture.paths(_DRAWS, rng) if np.ptp(mixture.sites.mean) else []):
         uniform = sobol_points(count, 2 * d, rng).reshape(count, 2, d).swapaxes(0, 1)

@@ -16,6 +16,7 @@ from typer import Argument, Option
 import rsm
 
 if TYPE_CHECKING:
+    from rsm.findings.findings import Findings
     from rsm.result import Result
 
 app = typer.Typer(
@@ -107,7 +108,7 @@ def design(
     space = Space(named := dict(map(_factor, factors)))
     if len(named) < len(factors) or response in named:
         raise rsm.InputError("two columns have the same name; give each factor and the response its own")
-    unit = space.spread(rsm.orthogonal_lhs(points, len(space), seed=seed))
+    unit = space.design(points, seed)
     extra = [response] if response else []
     rows = [
         [*(float(f"{v:.12g}") if isinstance(v, float) else v for v in space.settings(x).values()), *[None] * len(extra)]
@@ -156,9 +157,8 @@ def fit(
     directory = out or Path("results", f"{file.stem}-fit")
     directory.mkdir(parents=True, exist_ok=True)
     found = _show(result, directory, as_json)
-    ends = [found[end] for end in ("optimum", "minimum", "maximum") if end in found]
-    if ends and not as_json:
-        rows = [[*end["x"].values(), None] for end in ends for _ in range(end["runs_to_confirm"])]
+    if found.answers and not as_json:
+        rows = [[*answer.x.values(), None] for answer in found.answers for _ in range(answer.runs_to_confirm)]
         print(f"Runs that would confirm it: {_beside(directory, write([*result.space.names, result.response], rows))}")
 
 
@@ -195,12 +195,12 @@ def _create(path: Path, text: str) -> None:
     path.write_text(text, encoding="utf-8")
 
 
-def _show(result: "Result", directory: Path, as_json: bool) -> dict[str, Any]:
+def _show(result: "Result", directory: Path, as_json: bool) -> "Findings":
     """Print the findings first, so that a directory that cannot be written does not withhold them."""
     from rsm.findings.wording import as_text
 
-    found = result.summary()
-    print(json.dumps(found, indent=2, allow_nan=False) if as_json else as_text(found), flush=True)
+    found = result.findings
+    print(json.dumps(found.as_data(), indent=2, allow_nan=False) if as_json else as_text(found), flush=True)
     path = result.report(directory / "report.html")
     if not as_json:
         print(f"\nReport: {path}")

@@ -1,114 +1,148 @@
-"""A result as plain data: what ``--json`` prints, and all that the summary and the page say."""
+"""What was found, as data: what ``--json`` prints, and all that the summary and the page say."""
 
 import math
-from collections import defaultdict
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 import numpy as np
 
-from rsm.analysis.optimum import SIGNS, Optimum
-
-if TYPE_CHECKING:
-    from rsm.result import Result
-
-
-def findings(result: "Result") -> dict[str, Any]:
-    """Before a model can be fitted there are only the runs and the question. What is not finite becomes ``None``."""
-    origin, statuses = result.origin, result.runs["status"].values.tolist()
-    found: dict[str, Any] = {
-        "response": result.response,
-        "goal": result.goal,
-        "factors": result.space.describe(),
-        "runs": {"total": len(statuses), "failed": statuses.count("failed"), "earlier": origin.earlier},
-        "budget": origin.budget,
-        "stop_reason": origin.stop_reason,
-        "failures": _failures(result),
-        "notes": origin.notes,
-    }
-    if result.has_model:
-        if result.goal in SIGNS:
-            sites = result.model.mixture.sites
-            site = np.argmax(SIGNS[result.goal] * sites.mean)
-            found |= {
-                "optimum": _setting(result, result.optimum),
-                "worst": _setting(result, result.worst),
-                "worst_tried": {
-                    "x": result.space.settings(sites.x[site]),
-                    "mean": sites.mean[site],
-                    "runs": int(sites.count[site]),
-                },
-            }
-        else:
-            found |= {name: _setting(result, extreme) for name, extreme in result.extremes.items()}
-        indices = result.sobol()
-        found |= {
-            "model": _model(result),
-            "sobol": {
-                name: {key: indices[key].values[i] for key in indices} for i, name in enumerate(result.space.names)
-            },
-            "canonical": asdict(result.canonical()),
-        }
-    if quadratic := origin.quadratic:
-        lack = quadratic.lack_of_fit
-        fit = {"r2": quadratic.r2, "press": quadratic.press, "lack_of_fit_p": lack and lack.p_value}
-        found["quadratic"] = fit | {
-            "kind": quadratic.canonical().kind,
-            "eigenvalues": quadratic.canonical().eigenvalues,
-        }
-    return dict(_plain(found))
+from rsm.analysis.local import PosteriorCanonical
+from rsm.analysis.optimum import Optimum
+from rsm.model.belief import Bounds
+from rsm.space.factors import Factor
+from rsm.space.space import Setting
 
 
-def _setting(result: "Result", setting: Optimum) -> dict[str, Any]:
-    point = result.locate(setting.x)[None]
-    noise = float(np.sqrt(result.model.mixture.run_variance(point)[0]))
-    # As many runs as make their mean as precise as the model claims to be, within reason.
-    enough = (
-        int(np.clip(np.ceil((noise / setting.standard_error) ** 2), 5, 30)) if noise and setting.standard_error else 1
-    )
-    constraints = {
-        name: {"bounds": result.constraints[name], "mean": model.mixture.mean(point)[0]}
-        for name, model in result.constraint_models.items()
-    }
-    derived = {"confirmed": setting.confirmed, "feasible": setting.feasible, "noise_std": noise}
-    return (
-        asdict(setting) | derived | {"runs_to_confirm": 0 if setting.confirmed else enough, "constraints": constraints}
-    )
+@dataclass(frozen=True)
+class Constrained:
+    """A constrained response at some setting."""
+
+    bounds: Bounds
+    mean: float
 
 
-def _model(result: "Result") -> dict[str, Any]:
-    model = result.model
-    assessment, diagnostics, posterior, sites = model.assess(), model.diagnostics, model.posterior, model.mixture.sites
-    labels, counts = np.unique(posterior["kernel"].values + ", " + posterior["link"].values, return_counts=True)
-    return {
-        **{name: getattr(assessment, name) for name in ("press", "rmse", "r2", "r2_ceiling", "r2_log", "coverage")},
-        **asdict(diagnostics),
-        "converged": diagnostics.converged,
-        "sites": len(sites.x),
-        "deterministic": all(m.mixture.sites.deterministic for m in [model, *result.constraint_models.values()]),
-        "constant": not np.ptp(sites.mean) and not sites.variance.any(),
-        "failures_located": result.failures.located,
-        "candidates": {labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},
-    }
+@dataclass(frozen=True)
+class Answer(Optimum):
+    """A setting of note, with one run's spread there and the runs that it still needs."""
+
+    noise_std: float
+    runs_to_confirm: int
+    constraints: dict[str, Constrained]
 
 
-def _failures(result: "Result") -> list[dict[str, Any]]:
-    """Failed runs grouped by the gist of their message, the commonest first, each with its first run."""
-    runs, groups = result.runs, defaultdict(list)
-    for row, (status, message) in enumerate(zip(runs["status"].values, runs["message"].values, strict=True)):
-        if status == "failed":
-            lines = message.splitlines()
-            groups[lines[-1 if message.startswith("Traceback") else 0][:200]].append(row)
-    return [
-        {
-            "gist": gist,
-            "count": len(rows),
-            "message": runs["message"].values[rows[0]],
-            "seed": runs["seed"].values[rows[0]],
-            "x": {name: runs[name].values[rows[0]] for name in result.space.names},
-        }
-        for gist, rows in sorted(groups.items(), key=lambda group: -len(group[1]))[:20]
-    ]
+@dataclass(frozen=True)
+class Tried:
+    """A setting that was run, and the mean of its runs."""
+
+    x: Setting
+    mean: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class ModelCheck:
+    """The model's `Assessment` and `Diagnostics`, and what it takes the runs for."""
+
+    press: float
+    rmse: float
+    r2: float
+    r2_ceiling: float
+    r2_log: float | None
+    coverage: float
+    rhat: float
+    ess: float
+    autocorrelation_time: float
+    converged: bool
+    sites: int
+    deterministic: bool
+    constant: bool
+    failures_located: bool
+    candidates: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Share:
+    """One factor's Sobol indices, with their 95% intervals."""
+
+    first_order: float
+    first_order_lower: float
+    first_order_upper: float
+    total: float
+    total_lower: float
+    total_upper: float
+
+
+@dataclass(frozen=True)
+class Classical:
+    """A table's least-squares quadratic."""
+
+    r2: float
+    press: float
+    lack_of_fit_p: float | None
+    kind: str
+    eigenvalues: list[float]
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Failed runs whose messages have one gist, and the first of them."""
+
+    gist: str
+    count: int
+    message: str
+    seed: int
+    x: Setting
+
+
+@dataclass(frozen=True)
+class RunCounts:
+    """``earlier`` counts a study's runs that came from a table."""
+
+    total: int
+    failed: int
+    earlier: int
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Before a model can be fitted there are only the question and the runs. A table has no ``budget``.
+
+    With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
+    """
+
+    response: str
+    goal: str | None
+    factors: dict[str, Factor]
+    runs: RunCounts
+    budget: int | None
+    stop_reason: str | None
+    failures: list[Failure]
+    notes: list[str]
+    optimum: Answer | None = None
+    worst: Answer | None = None
+    worst_tried: Tried | None = None
+    minimum: Answer | None = None
+    maximum: Answer | None = None
+    model: ModelCheck | None = None
+    sobol: dict[str, Share] = field(default_factory=dict)
+    canonical: PosteriorCanonical | None = None
+    quadratic: Classical | None = None
+
+    @property
+    def answers(self) -> list[Answer]:
+        """The settings that were sought."""
+        return [answer for answer in (self.optimum, self.minimum, self.maximum) if answer]
+
+    def as_data(self) -> dict[str, Any]:
+        """Lists, dicts, text and numbers. Parts that were not found are left out; what is not finite is ``None``."""
+        data = {name: value for name, value in asdict(self).items() if value or name not in _FOUND_LATER}
+        for name in data:
+            if isinstance(answer := getattr(self, name), Answer):
+                data[name] |= {"confirmed": answer.confirmed, "feasible": answer.feasible}
+        return dict(_plain(data))
+
+
+_FOUND_LATER = {"optimum", "worst", "worst_tried", "minimum", "maximum", "model", "sobol", "canonical", "quadratic"}
 
 
 def _plain(value: Any) -> Any:

@@ -5,14 +5,13 @@ import io
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jinja2
 
-from rsm.findings.wording import Findings, percent, sections
-
-if TYPE_CHECKING:
-    from rsm.result import Result
+from rsm.analysis.analyses import Analyses
+from rsm.findings.findings import Findings
+from rsm.findings.wording import percent, sections
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("rsm.findings"), autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined
@@ -31,23 +30,22 @@ def fragment(found: Findings) -> str:
     return _TEMPLATES.get_template("findings.html").render(sections=sections(found))
 
 
-def page(result: "Result") -> str:
+def page(result: Analyses, found: Findings) -> str:
     """The findings, then the evidence, failed runs and versions."""
-    found = result.summary()
     return _TEMPLATES.get_template("report.html").render(
         found=found,
         sections=sections(found),
         pictures=_pictures(result) if result.has_model else [],
-        run_versions=result.origin.versions,
+        run_versions=result.study.versions if result.study else {},
         versions={name: version(name) for name in ("rsm-kriging", "numpy", "scipy", "matplotlib")},
     )
 
 
-def _pictures(result: "Result") -> list[_Picture]:
+def _pictures(result: Analyses) -> list[_Picture]:
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    from rsm import plot
+    import rsm.plot as plot
 
     def picture(draw: Callable[..., Any], title: str, caption: str, panel: bool = False) -> _Picture:
         figure, image = Figure(figsize=(6.4, 3.8), layout="constrained"), io.BytesIO()
@@ -55,7 +53,7 @@ def _pictures(result: "Result") -> list[_Picture]:
         figure.savefig(image, format="png", dpi=130)
         return _Picture(title, caption, base64.b64encode(image.getvalue()).decode())
 
-    held = "the optimum" if result.goal in ("minimize", "maximize") else "the middle of their ranges"
+    held = "the optimum" if result.aim else "the middle of their ranges"
     with matplotlib.style.context("default"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # the page's own text shows such names in full
         pictures = [
@@ -80,6 +78,6 @@ def _pictures(result: "Result") -> list[_Picture]:
         if len(result.space) > 1:
             caption = f"The mean response, other factors held at {held}. Dots are all the settings run."
             pictures.insert(0, picture(plot.contours, "Contours", caption))
-        if result.origin.budget:
+        if result.study:
             pictures.insert(-1, picture(plot.progress, "Progress", "Every run, in the order planned.", panel=True))
     return pictures

@@ -3,11 +3,16 @@
 import math
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Findings = dict[str, Any]
+from rsm.analysis.local import PosteriorCanonical
+from rsm.findings.findings import Answer, Findings, ModelCheck, Tried
 
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
+_GOOD, _FAIR = 0.9, 0.6  # predictive R² as a share of its ceiling
+_MOSTLY_NOISE = 0.5  # a ceiling below which settings differ less than their runs do
+_BETTER_IN_LOGS = 0.05  # the gain in R² that is worth a sentence
+_QUADRATIC_FITS = 0.8  # the R² from which a quadratic's shape is the surface's
 _SHAPES = {
     "minimum": "a bowl (a minimum): moving away in any direction raises the response",
     "maximum": "a peak (a maximum): moving away in any direction lowers the response",
@@ -37,61 +42,56 @@ def percent(share: float) -> str:
     return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
 
 
-def _estimate(setting: Findings) -> str:
-    low, high = setting["interval"]
-    mean, low, high = (number(value, (high - low) / 10) for value in (setting["mean"], low, high))
-    return mean if low == high else f"{mean} (95% interval {low} to {high})"
+def _estimate(setting: Answer) -> str:
+    low, high = setting.interval
+    mean, lower, upper = (number(value, (high - low) / 10) for value in (setting.mean, low, high))
+    return mean if lower == upper else f"{mean} (95% interval {lower} to {upper})"
 
 
-def _rows(found: Findings, setting: Findings) -> list[tuple[str, str]]:
+def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
     rows = []
-    for name, value in setting["x"].items():
-        factor = found["factors"][name]
+    for name, value in setting.x.items():
+        factor = found.factors[name]
         shown = (
-            str(value)
-            if factor["integer"]
-            else number(value, (value if factor["log"] else factor["high"] - factor["low"]) / 1000)
+            str(value) if factor.integer else number(value, (value if factor.log else factor.high - factor.low) / 1000)
         )
-        rows.append((name, shown + "  (at the edge of its range)" * (name in setting["on_bound"])))
+        rows.append((name, shown + "  (at the edge of its range)" * (name in setting.on_bound)))
     return rows
 
 
-def _setting(found: Findings, title: str, setting: Findings) -> Section:
-    text = [f"Expected {found['response']}: {_estimate(setting)},"]
-    if setting["confirmed"]:
-        text.append(f"from {_count(setting['runs'], 'fresh run')} at these settings.")
+def _setting(found: Findings, title: str, setting: Answer) -> Section:
+    text = [f"Expected {found.response}: {_estimate(setting)},"]
+    if setting.confirmed:
+        text.append(f"from {_count(setting.runs, 'fresh run')} at these settings.")
     else:
         text.append("from the model alone. This is unconfirmed and may flatter the setting.")
-        text.append(
-            f"To confirm it, make {_count(setting['runs_to_confirm'], 'run')} at these settings with new seeds."
-        )
-    if setting["contradicts_model"]:
+        text.append(f"To confirm it, make {_count(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
+    if setting.contradicts_model:
         text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
-    if setting["failures"]:
-        text.append(f"{_count(setting['failures'], 'run')} at these settings failed; the estimate leaves failures out.")
-    for name, constraint in setting["constraints"].items():
-        low, high = constraint["bounds"]
+    if setting.failures:
+        text.append(f"{_count(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
+    for name, constraint in setting.constraints.items():
+        low, high = constraint.bounds
         limits = " and ".join(
             f"{word} {bound:g}" for word, bound in (("at least", low), ("at most", high)) if bound is not None
         )
-        text.append(f"Expected {name}: {constraint['mean']:.4g}, which must be {limits}.")
-    if setting["constraints"]:
-        text.append(f"The probability that the constraints are met is {percent(setting['feasibility'])}.")
-    pressed = [name for name in setting["on_bound"] if found["sobol"][name]["total"] >= _MATTERS]
-    if pressed and "optimum" in found:
+        text.append(f"Expected {name}: {constraint.mean:.4g}, which must be {limits}.")
+    if setting.constraints:
+        text.append(f"The probability that the constraints are met is {percent(setting.feasibility)}.")
+    pressed = [name for name in setting.on_bound if found.sobol[name].total >= _MATTERS]
+    if pressed and found.optimum:
         text.append(f"A wider range for {', '.join(pressed)} may do better.")
     return Section(title, _rows(found, setting), " ".join(text))
 
 
-def _worst(found: Findings) -> Section:
-    worst, tried = found["worst"], found["worst_tried"]
+def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
     settings = ", ".join(f"{name} {value.split()[0]}" for name, value in _rows(found, worst))
     text = f"{settings}: the model expects {_estimate(worst)}."
-    low, high = worst["interval"]
-    if (tried["mean"] > high) if found["goal"] == "minimize" else (tried["mean"] < low):
+    low, high = worst.interval
+    if (tried.mean > high) if found.goal == "minimize" else (tried.mean < low):
         text += (
-            f" One setting did worse than that, with a mean of {number(tried['mean'], (high - low) / 10)} over "
-            f"{_count(tried['runs'], 'run')}: unless that was noise, the model understates how bad settings can be."
+            f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
+            f"{_count(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
     return Section("Worst settings", [], text)
 
@@ -100,100 +100,100 @@ def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _trust(found: Findings) -> Section:
-    model = found["model"]
-    if model["constant"]:
+def _trust(model: ModelCheck) -> Section:
+    if model.constant:
         return Section(
             "How far to trust the model",
             [],
             "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare.",
         )
-    reach = model["r2"] / max(model["r2_ceiling"], 0.5)
-    verdict = "Good." if reach >= 0.9 else "Fair." if reach >= 0.6 else "Poor: treat all but fresh runs as rough."
+    reach = model.r2 / max(model.r2_ceiling, _MOSTLY_NOISE)
+    verdict = "Good." if reach >= _GOOD else "Fair." if reach >= _FAIR else "Poor: treat all but fresh runs as rough."
     text = [
         verdict,
-        f"Predicting each setting from the others, it explains {max(model['r2'], 0):.0%} of the variation",
-        f"(predictive R² {model['r2']:.2f}; a perfect model would score about {model['r2_ceiling']:.2f}),",
-        f"and its 95% intervals hold {model['coverage']:.0%} of them.",
+        f"Predicting each setting from the others, it explains {max(model.r2, 0):.0%} of the variation",
+        f"(predictive R² {model.r2:.2f}; a perfect model would score about {model.r2_ceiling:.2f}),",
+        f"and its 95% intervals hold {model.coverage:.0%} of them.",
     ]
-    if model["r2_ceiling"] < 0.5:
+    if model.r2_ceiling < _MOSTLY_NOISE:
         text.append("The differences between settings are small next to the noise: they may hardly matter.")
-    if model["r2_log"] is not None and model["r2_log"] > model["r2"] + 0.05:
-        text.append(f"It misses mostly where the response is largest: on a log scale R² is {model['r2_log']:.2f}.")
-    if not model["converged"]:
-        text.append(
-            f"The sampler has not converged (effective sample size {model['ess']:.0f}), so intervals are rough."
-        )
+    if model.r2_log is not None and model.r2_log > model.r2 + _BETTER_IN_LOGS:
+        text.append(f"It misses mostly where the response is largest: on a log scale R² is {model.r2_log:.2f}.")
+    if not model.converged:
+        text.append(f"The sampler has not converged (effective sample size {model.ess:.0f}), so intervals are rough.")
     return Section("How far to trust the model", [], " ".join(text))
 
 
 def _matters(found: Findings) -> Section:
-    ranked = sorted(found["sobol"].items(), key=lambda item: -item[1]["total"])
+    ranked = sorted(found.sobol.items(), key=lambda item: -item[1].total)
     rows = [
-        (name, f"{index['total']:.0%} ({index['total_lower']:.0%} to {index['total_upper']:.0%})")
+        (name, f"{index.total:.0%} ({index.total_lower:.0%} to {index.total_upper:.0%})")
         for name, index in ranked
-        if index["total_upper"] >= _MATTERS
+        if index.total_upper >= _MATTERS
     ]
     text = "Shares of the variation over the whole range. Each includes its interactions, so they can add to over 100%."
-    if minor := [name for name, index in ranked if index["total_upper"] < _MATTERS]:
+    if minor := [name for name, index in ranked if index.total_upper < _MATTERS]:
         text += f" Hardly any (under {_MATTERS:.0%}): {', '.join(minor)}."
     return Section("Which factors matter", rows, text)
 
 
-def _shape(found: Findings) -> Section:
-    canonical = found["canonical"]
-    whole = all(canonical["region"][name] == [f["low"], f["high"]] for name, f in found["factors"].items())
-    kind, chance = canonical["kind"], canonical["probabilities"][canonical["kind"]]
+def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
+    whole = all(canonical.region[name] == (f.low, f.high) for name, f in found.factors.items())
+    kind, chance = canonical.kind, canonical.probabilities[canonical.kind]
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
-    if canonical["on_bound"]:
+    if canonical.on_bound:
         text.append("The optimum lies on a bound, where the response may still be improving.")
-    elif not canonical["inside"] and kind != "ridge":
+    elif not canonical.inside and kind != "ridge":
         text.append("Its turning point lies outside this region.")
-    if canonical["quadratic_r2"] < 0.8:
-        text.append(f"This is only a sketch: a quadratic captures {canonical['quadratic_r2']:.0%} of the surface here.")
-    if classical := found.get("quadratic"):
-        lack = "" if classical["lack_of_fit_p"] is None else f", lack-of-fit p = {classical['lack_of_fit_p']:.2g}"
-        if classical["r2"] >= 0.8:
+    if canonical.quadratic_r2 < _QUADRATIC_FITS:
+        text.append(f"This is only a sketch: a quadratic captures {canonical.quadratic_r2:.0%} of the surface here.")
+    if classical := found.quadratic:
+        lack = "" if classical.lack_of_fit_p is None else f", lack-of-fit p = {classical.lack_of_fit_p:.2g}"
+        if classical.r2 >= _QUADRATIC_FITS:
             text.append(
-                f"A least-squares quadratic of all runs (R² {classical['r2']:.3f}{lack}) shows a {classical['kind']}."
+                f"A least-squares quadratic of all runs (R² {classical.r2:.3f}{lack}) shows a {classical.kind}."
             )
     return Section("Shape over the whole range" if whole else "Shape near the optimum", [], " ".join(text))
 
 
 def _runs(found: Findings) -> Section:
-    runs, model = found["runs"], found.get("model", {})
-    text = [f"{_count(runs['total'], 'run')}, {runs['failed']:,} failed."]
-    if found["budget"] is None:
-        text.append(f"Columns taken as factors: {', '.join(found['factors'])}.")
+    runs, model = found.runs, found.model
+    text = [f"{_count(runs.total, 'run')}, {runs.failed:,} failed."]
+    if found.budget is None:
+        text.append(f"Columns taken as factors: {', '.join(found.factors)}.")
     else:
-        text += [f"{runs['earlier']:,} came from an earlier table."] * bool(runs["earlier"])
-        unfinished = f"The study is unfinished (budget {found['budget']:,}); run it again to resume."
-        text.append(f"The study stopped because {found['stop_reason']}." if found["stop_reason"] else unfinished)
-    if found["failures"]:
-        text += ["Failures gather in a region, which the recommendation avoids."] * bool(model.get("failures_located"))
-        text.append(f"The commonest failure: {found['failures'][0]['gist'].rstrip('.')}.")
-    if model.get("deterministic"):
-        text.append(f"Replicates were identical: for {found['response']} the simulator ignores its seed.")
+        text += [f"{runs.earlier:,} came from an earlier table."] * bool(runs.earlier)
+        unfinished = f"The study is unfinished (budget {found.budget:,}); run it again to resume."
+        text.append(f"The study stopped because {found.stop_reason}." if found.stop_reason else unfinished)
+    if found.failures:
+        text += ["Failures gather in a region, which the recommendation avoids."] * bool(
+            model and model.failures_located
+        )
+        text.append(f"The commonest failure: {found.failures[0].gist.rstrip('.')}.")
+    if model and model.deterministic:
+        text.append(f"Replicates were identical: for {found.response} the simulator ignores its seed.")
     if not model:
         text.append("Too few settings have a result to fit a model.")
-    return Section("Runs", [], " ".join(text + found["notes"]))
+    return Section("Runs", [], " ".join(text + found.notes))
 
 
 def sections(found: Findings) -> list[Section]:
     """The summary, the answer first."""
-    if "model" not in found:
+    if found.model is None:
         return [_runs(found)]
-    if "optimum" in found:
-        best = "lowest" if found["goal"] == "minimize" else "highest"
-        title = f"Recommended settings, for the {best} {found['response']}"
-        if not found["optimum"]["feasible"]:
+    if found.optimum and found.worst and found.worst_tried:
+        best = "lowest" if found.goal == "minimize" else "highest"
+        title = f"Recommended settings, for the {best} {found.response}"
+        if not found.optimum.feasible:
             title = "Nothing was found that meets the constraints; these settings come closest"
-        answer = [_setting(found, title, found["optimum"]), _worst(found)]
+        answer = [_setting(found, title, found.optimum), _worst(found, found.worst, found.worst_tried)]
     else:
-        ends = {"minimum": "Lowest", "maximum": "Highest"}
-        answer = [_setting(found, f"{word} {found['response']} (the {end})", found[end]) for end, word in ends.items()]
-    analyses = [] if found["model"]["constant"] else [_matters(found)] * (len(found["factors"]) > 1) + [_shape(found)]
-    return [*answer, _trust(found), *analyses, _runs(found)]
+        ends = [("Lowest", "minimum", found.minimum), ("Highest", "maximum", found.maximum)]
+        answer = [_setting(found, f"{word} {found.response} (the {name})", end) for word, name, end in ends if end]
+    analyses = []
+    if found.canonical and not found.model.constant:
+        analyses = [_matters(found)] * (len(found.factors) > 1) + [_shape(found, found.canonical)]
+    return [*answer, _trust(found.model), *analyses, _runs(found)]
 
 
 def printable(text: str) -> str:

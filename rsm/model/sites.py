@@ -11,7 +11,7 @@ from rsm.checks import Array
 from rsm.errors import InputError
 
 MAX_SITES = 3000
-_SAME = 1e-6  # of each factor's range
+SAME = 1e-6  # of each factor's range
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,17 @@ class Sites:
         return bool(ties >= 3 and (shares @ shares) ** ties < 0.01)
 
 
+def enough_sites(d: int) -> int:
+    """How many sites give a first fair view of a surface over ``d`` factors."""
+    return 5 * d + 3
+
+
 def group(points: Array) -> tuple[Array, np.ndarray]:
     """The distinct rows in sorted order, and each row's site. Nearly equal rows share one."""
-    _, first, site = np.unique(np.round(points / _SAME * 2), axis=0, return_index=True, return_inverse=True)
-    pairs = KDTree(points[first]).query_pairs(_SAME, p=np.inf, output_type="ndarray")
+    if not len(points):
+        return points, np.empty(0, int)
+    _, first, site = np.unique(np.round(points / SAME * 2), axis=0, return_index=True, return_inverse=True)
+    pairs = KDTree(points[first]).query_pairs(SAME, p=np.inf, output_type="ndarray")
     _, merged = connected_components(coo_array((np.ones(len(pairs)), pairs.T), shape=(len(first),) * 2), directed=False)
     return points[first[np.unique(merged, return_index=True)[1]]], merged[site.ravel()]
 

@@ -1,61 +1,34 @@
-"""What a study asks, and what it has done so far, as plain data."""
+"""What a study has done so far, as plain data."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from rsm.analysis.optimum import Constraints
-from rsm.checks import Array
-from rsm.space.space import Space
-
-
-@dataclass(frozen=True)
-class Problem:
-    """The arguments of `rsm.Study` that steer the search."""
-
-    space: Space
-    response: str | None
-    goal: str
-    constraints: Constraints
-    budget: int
-    seed: int
-    round_size: int
-    criterion: str = "integrated"
-    target_r2: float = 0.95
-    relative_error: float | None = None
-    relative_error_of: str = "response"
-
-
-@dataclass(frozen=True)
-class Run:
-    """One call of the simulator. ``status`` is ``"pending"``, ``"ok"`` or ``"failed"``; ``seed`` is −1 if unknown."""
-
-    id: int
-    round: int
-    x: dict[str, float]
-    seed: int
-    status: str = "pending"
-    responses: dict[str, float] = field(default_factory=dict)
-    message: str = ""
-    seconds: float = 0.0
+from rsm.planning.problem import Problem
+from rsm.runs.runs import EARLIER, Run
 
 
 @dataclass(frozen=True)
 class Round:
-    """Runs planned together. ``kind`` is ``"pilot"``, ``"search"``, ``"confirm"`` or ``"stop"``, which has no runs.
+    """Runs planned together.
 
-    ``note`` holds the ``budget`` at the time and, where known, the ``best`` predicted response, the ``std`` of that
-    prediction, and the ``reason`` why the search ended.
+    Attributes
+    ----------
+    kind
+        ``"pilot"``, ``"search"``, ``"confirm"``, or ``"stop"``, which has no runs.
+    budget
+        The study's budget when the round was planned.
+    best, std
+        The best predicted response at that time, and for a recommendation that prediction's standard deviation.
+    reason
+        Why the search ended, if it had.
     """
 
     kind: str
-    note: dict[str, Any]
-
-
-EARLIER = -1
-"""The round of runs that were made before the study and do not count against its budget."""
+    budget: int
+    best: float | None = None
+    std: float | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -78,34 +51,25 @@ class History:
         names = (name for run in self.runs if run.status == "ok" for name in run.responses)
         return problem.response or next(names, "response")
 
-    def confirmation(self) -> tuple[list[Run], dict[str, Any]]:
-        """The fresh runs at the standing recommendation, and the note made before them. None during the search."""
-        runs: list[Run] = []
-        note: dict[str, Any] = {}
+    def confirmation(self) -> tuple[list[Run], Round | None]:
+        """The fresh runs at the standing recommendation, and the round that made it. None during the search."""
+        fresh: list[Run] = []
+        first = None
         for index, planned in reversed(list(enumerate(self.rounds))):
-            if planned.kind != "stop":
-                theirs = [run for run in self.runs if run.round == index]
-                if planned.kind != "confirm" or (runs and theirs[0].x != runs[0].x):
-                    break
-                runs, note = theirs + runs, planned.note
-        return runs, note
-
-
-def unit_points(space: Space, runs: Sequence[Run]) -> Array:
-    """The runs' settings on the unit cube. A run from before a factor was added has NaN there."""
-    natural = np.array([[run.x.get(name, np.nan) for name in space.names] for run in runs], dtype=float)
-    return space.to_unit(natural.reshape(len(runs), len(space)))
-
-
-def values_of(name: str, runs: Sequence[Run]) -> Array:
-    """One response of each run; NaN where the run failed or did not give it."""
-    return np.array([run.responses.get(name, np.nan) if run.status == "ok" else np.nan for run in runs], dtype=float)
+            if planned.kind == "stop":
+                continue
+            theirs = [run for run in self.runs if run.round == index]
+            if planned.kind != "confirm" or (fresh and theirs[0].x != fresh[0].x):
+                break
+            fresh, first = theirs + fresh, planned
+        return fresh, first
 
 
 def run_seed(study_seed: int, run: int) -> int:
     """A seed below 2³¹. Every step is a bijection on 31 bits, so no two runs of a study share one."""
-    mask, (offset, key) = 2**31 - 1, np.random.SeedSequence(study_seed).generate_state(2).tolist()
+    mask = 2**31 - 1
+    offset, key = np.random.SeedSequence(study_seed).generate_state(2).tolist()
     value = (run + offset) & mask
-    for multiplier in (0x2C1B3C6D, 0x297A2D39):
-        value = ((value ^ value >> 15) * multiplier ^ key) & mask
+    for odd_multiplier in (0x2C1B3C6D, 0x297A2D39):
+        value = ((value ^ value >> 15) * odd_multiplier ^ key) & mask
     return value ^ value >> 16

@@ -3,8 +3,14 @@
 import numpy as np
 
 from rsm.checks import Array
-from rsm.planning.history import Problem
-from rsm.space.design import is_exact, orthogonal_lhs
+from rsm.goals.goal import Goal
+from rsm.model.sites import enough_sites
+from rsm.planning.problem import Problem
+from rsm.space.design import is_exact
+
+_PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 34  # of the budget, up to two runs at 17 sites for each factor
+_EXACT_SHARE = 0.55  # an exactly orthogonal design is preferred while it has this share of the sites wanted
+_EARLY_REPLICATES = 3  # in round 0 at least, so that the first model can tell noise from signal
 
 
 def default_round_size(workers: int, budget: int) -> int:
@@ -12,14 +18,15 @@ def default_round_size(workers: int, budget: int) -> int:
     return max(8, min(3 * workers, budget // 10))
 
 
-def confirmation_size(goal: str, budget: int) -> int:
-    """The runs kept back for the recommendation."""
-    return 0 if goal == "explore" else max(3, budget // 10)
+def _fewest_sites(d: int) -> int:
+    """A plane has d + 1 terms, and two more sites show how well it fits."""
+    return d + 3
 
 
-def smallest_budget(d: int, goal: str) -> int:
-    """Two runs at each of d + 3 sites, two more to search with, and the confirmation."""
-    return 2 * (d + 3) + 2 + confirmation_size(goal, 2 * (d + 3) + 2)
+def smallest_budget(d: int, goal: Goal) -> int:
+    """Two runs at each of the fewest sites, two more to search with, and the confirmation."""
+    search = 2 * _fewest_sites(d) + 2
+    return search + goal.confirmation_size(search)
 
 
 def site_limit(d: int) -> int:
@@ -30,15 +37,17 @@ def site_limit(d: int) -> int:
 def pilot(problem: Problem, earlier_sites: int) -> tuple[Array, Array]:
     """The runs of rounds 0 and 1, on the unit cube. Round 0 visits every site, since round 2 sees it alone."""
     d, budget = len(problem.space), problem.budget
-    if earlier_sites >= 5 * d + 3:
+    if earlier_sites >= enough_sites(d):
         return np.empty((0, d)), np.empty((0, d))
-    runs = max(min(0.3 * budget, 34 * d), min(2 * problem.round_size, budget / 2)) - 2 * earlier_sites
-    sites = int(np.clip(runs // 2, d + 3, site_limit(d) // 2))
+    usual = min(_PILOT_SHARE * budget, _PILOT_RUNS_PER_FACTOR * d)
+    two_rounds = min(2 * problem.round_size, budget / 2)
+    runs = max(usual, two_rounds) - 2 * earlier_sites
+    sites = int(np.clip(runs // 2, _fewest_sites(d), site_limit(d) // 2))
     exact = 2 ** ((sites - 1).bit_length() - 1) + 1
-    if exact >= max(d + 3, 0.55 * sites) and is_exact(exact, d):
+    if exact >= max(_fewest_sites(d), _EXACT_SHARE * sites) and is_exact(exact, d):
         sites = exact
-    points = problem.space.spread(orthogonal_lhs(sites, d, seed=problem.seed))
     replicates = max(2, int(runs // sites))
-    first = sites * max(1, replicates // 2) + (sites // 2 if replicates % 2 else min(3, sites // 2))
-    points = np.tile(points, (replicates, 1))
+    extra = sites // 2 if replicates % 2 else min(_EARLY_REPLICATES, sites // 2)
+    first = sites * (replicates // 2) + extra
+    points = np.tile(problem.space.design(sites, problem.seed), (replicates, 1))
     return points[:first], points[first:]

@@ -4,20 +4,43 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rsm.checks import Array
+from rsm.planning.problem import Problem
+from rsm.planning.survey import Survey
+from rsm.runs.runs import EARLIER
+from rsm.space.space import Setting
 
 MOST_REPLICATES = 50  # the rule alone would never end where the mean is near 0
-_FEWEST = 3
+_FEWEST = 3  # two runs give too poor a variance to stop on
 
 
-def replicates_wanted(values: Array, attempts: int, relative_error: float) -> int:
+def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
+    """The runs that ``relative_error`` asks for, and whether any site still awaits results."""
+    if problem.relative_error is None:
+        return [], False
+    settings, waiting = [], False
+    for site in dict.fromkeys(survey.site.tolist()):
+        here = survey.site == site
+        if not survey.is_finished[here].all():
+            waiting = True
+            continue
+        runs = survey.runs.where(here)
+        good = runs.where(~runs.failed)
+        if not len(good) or runs.rounds[-1] == EARLIER or not problem.space.contains(survey.sites[site]):
+            continue
+        names = list(good.rows[0].responses) if problem.relative_error_of == "all" else [survey.response]
+        values = np.column_stack([good.values(name) for name in names])
+        values = values[:, np.isfinite(values).all(0)]
+        settings += [survey.settings[site]] * _wanted(values, len(runs), problem.relative_error)
+    return settings, waiting
+
+
+def _wanted(values: Array, attempts: int, relative_error: float) -> int:
     """How many more runs one site needs now. ``values`` is (good runs, responses); failures count in ``attempts``.
 
     The site is done when t·s/√r ≤ γ′|ȳ| for every response, with γ′ = γ/(1 + γ). Until then its runs at most double,
     because a variance from few runs is a poor guide.
     """
     runs = len(values)
-    if runs == 0:
-        return 0
     wanted = _FEWEST - runs
     if runs >= _FEWEST:
         half_width = stdtrit(runs - 1, 0.975) * values.std(0, ddof=1) / np.sqrt(runs)

@@ -1,22 +1,20 @@
 """Plots of the analyses, of the model's assessment and of a study's progress."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import gaussian_kde
 
-from rsm.analysis.local import Region
+from rsm.analysis.analyses import Analyses
 from rsm.errors import InputError
 from rsm.plot import style
-
-if TYPE_CHECKING:
-    from rsm.result import Result
+from rsm.space.space import Region
 
 
-def ridge(result: "Result", *, figure: Figure | None = None, **options: Any) -> Figure:
+def ridge(result: Analyses, *, figure: Figure | None = None, **options: Any) -> Figure:
     """The response and each factor along a ridge path, with 95% bands. ``options`` go to `Result.ridge`."""
     path = result.ridge(**options)
     figure, axes = style.panels(figure, len(result.space) + 1)
@@ -36,7 +34,7 @@ def ridge(result: "Result", *, figure: Figure | None = None, **options: Any) -> 
     return figure
 
 
-def eigenvalues(result: "Result", *, region: Region | None = None, ax: Axes | None = None) -> Axes:
+def eigenvalues(result: Analyses, *, region: Region | None = None, ax: Axes | None = None) -> Axes:
     """The curvature along each principal axis with its 95% interval, labelled by the factors that make up the axis."""
     found, ax = result.canonical(region), style.panel(ax)
     rows, labels = np.arange(len(found.eigenvalues)), []
@@ -51,7 +49,7 @@ def eigenvalues(result: "Result", *, region: Region | None = None, ax: Axes | No
     return ax
 
 
-def sobol(result: "Result", *, region: Region | None = None, ax: Axes | None = None) -> Axes:
+def sobol(result: Analyses, *, region: Region | None = None, ax: Axes | None = None) -> Axes:
     """Each factor's share of the variation, alone and with its interactions, with 95% intervals."""
     indices, ax = result.sobol(region).sortby("total"), style.panel(ax)
     rows = np.arange(indices.sizes["factor"])
@@ -88,14 +86,14 @@ def leave_one_out(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def densities(result: "Result", baseline: float | Mapping[str, float] | None = None, *, ax: Axes | None = None) -> Axes:
+def densities(result: Analyses, baseline: float | Mapping[str, float] | None = None, *, ax: Axes | None = None) -> Axes:
     """Posterior densities of the mean response at the best and worst settings, each scaled to a height of 1.
 
     ``baseline`` is a response to compare with, or a setting.
     """
     ax, words = style.panel(ax), {"minimize": ["best", "worst"], "maximize": ["worst", "best"]}
     names = words.get(result.goal or "", list(result.extremes))
-    points = [result.locate(extreme.x) for extreme in result.extremes.values()]
+    points = [result.space.locate(extreme.x) for extreme in result.extremes.values()]
     if isinstance(baseline, Mapping):
         names, points = [*names, "baseline"], [*points, result.space.locate(baseline, result.anchor)]
     elif baseline is not None:
@@ -114,7 +112,7 @@ def densities(result: "Result", baseline: float | Mapping[str, float] | None = N
     return ax
 
 
-def progress(result: "Result", *, ax: Axes | None = None) -> Axes:
+def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
     """Every run's response over the budget, the best that the model expected at the time, and the confirmed optimum."""
     if not result.runs.sizes["run"]:
         raise InputError("the study has no finished run to plot yet")
@@ -131,7 +129,8 @@ def progress(result: "Result", *, ax: Axes | None = None) -> Axes:
             transform=ax.get_xaxis_transform(),
             label="failed",
         )
-    if best := result.origin.best_by_round:
+    best = result.study.best_by_round if result.study else {}
+    if best:
         planned_at = np.searchsorted(rounds, list(best))
         ax.step(
             [*planned_at, len(rounds)],
@@ -140,7 +139,7 @@ def progress(result: "Result", *, ax: Axes | None = None) -> Axes:
             color=style.BLUE,
             label="best expected",
         )
-    if len(result.origin.fresh):
+    if result.study and result.study.recommendation and result.optimum.confirmed:
         ax.plot(
             len(rounds),
             result.optimum.mean,

@@ -1,6 +1,6 @@
 """The predicted surface over one or two factors, the others held at the optimum."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,20 +10,17 @@ from matplotlib.colors import BoundaryNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from rsm.analysis.optimum import SIGNS
+from rsm.analysis.analyses import Analyses
 from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.model.kriging import Kriging
 from rsm.plot import style
 from rsm.space.space import MAX_FACTORS
 
-if TYPE_CHECKING:
-    from rsm.result import Result
-
 _MOST_FACTORS = 5
 
 
-def _leading(result: "Result", named: tuple[str, ...], count: int) -> list[str]:
+def _leading(result: Analyses, named: tuple[str, ...], count: int) -> list[str]:
     """The factors named, or else the ``count`` that matter most, in the study's order."""
     if isinstance(result, Kriging):
         raise InputError("surfaces are drawn from a Result; rsm.fit(table, response) gives one for your runs")
@@ -35,13 +32,13 @@ def _leading(result: "Result", named: tuple[str, ...], count: int) -> list[str]:
     return [names[i] for i in sorted(np.argsort(-result.sobol()["total"].values)[:count])]
 
 
-def _pair(result: "Result", named: tuple[str, ...]) -> list[str]:
+def _pair(result: Analyses, named: tuple[str, ...]) -> list[str]:
     if len(named) > 2:
         raise InputError(f"one panel shows two factors, got {len(named)}; rsm.plot.contours shows more")
     return _leading(result, named, 2)
 
 
-def _slice(result: "Result", name: str, ax: Axes) -> Array:
+def _slice(result: Analyses, name: str, ax: Axes) -> Array:
     grid = result.surface(name)
     mean, _, lower, upper = (grid[variable].values for variable in grid.data_vars)
     ax.fill_between(grid[name].values, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
@@ -49,18 +46,18 @@ def _slice(result: "Result", name: str, ax: Axes) -> Array:
     if len(result.space) == 1:
         sites = result.model.mixture.sites
         ax.plot(result.space.from_unit(sites.x)[:, 0], sites.mean, ".", color=style.GREY)
-    if result.goal in SIGNS:
+    if result.aim:
         ax.axvline(result.optimum.x[name], color=style.RED, linestyle="--", linewidth=1)
     style.factor_axis(ax, "x", name, result.space.factors[name])
     return np.concatenate([mean, lower, upper])
 
 
-def _lone_slice(result: "Result", name: str, ax: Axes) -> Axes:
+def _lone_slice(result: Analyses, name: str, ax: Axes) -> Axes:
     style.response_axis(ax, "y", result.response, _slice(result, name, ax))
     return ax
 
 
-def slices(result: "Result", *factors: str, figure: Figure | None = None) -> Figure:
+def slices(result: Analyses, *factors: str, figure: Figure | None = None) -> Figure:
     """The mean response along each factor, with its 95% band. The dashed line marks the optimum."""
     names = _leading(result, factors, MAX_FACTORS)
     figure, axes = style.panels(figure, len(names), sharey=True)
@@ -70,7 +67,7 @@ def slices(result: "Result", *factors: str, figure: Figure | None = None) -> Fig
     return figure
 
 
-def _means(result: "Result", x: str, y: str) -> tuple[Array, Array, Array]:
+def _means(result: Analyses, x: str, y: str) -> tuple[Array, Array, Array]:
     """The mean alone on a grid, which is far cheaper than `Result.surface` with its intervals."""
     space, line = result.space, np.linspace(0, 1, 33)
     grid = np.tile(result.anchor, (len(line), len(line), 1))
@@ -79,7 +76,7 @@ def _means(result: "Result", x: str, y: str) -> tuple[Array, Array, Array]:
     return space.factors[x].from_unit(line), space.factors[y].from_unit(line), mean
 
 
-def _levels(result: "Result", values: Array) -> Array:
+def _levels(result: Analyses, values: Array) -> Array:
     """Closest together at the end that is sought, or for a wide response at the small end."""
     pad = 1e-9 * np.abs(values).max() or 1e-9
     low, high, steps = values.min() - pad, values.max() + pad, np.linspace(0, 1, 15)
@@ -89,7 +86,7 @@ def _levels(result: "Result", values: Array) -> Array:
     return np.asarray(low * (high / low) ** steps if style.is_wide([low, high]) else low + (high - low) * steps)
 
 
-def _draw(result: "Result", x: str, y: str, grid: tuple[Array, Array, Array], levels: Array, ax: Axes) -> Any:
+def _draw(result: Analyses, x: str, y: str, grid: tuple[Array, Array, Array], levels: Array, ax: Axes) -> Any:
     filled = ax.contourf(*grid, levels=levels, cmap="viridis", norm=BoundaryNorm(levels, 256))
     runs = np.column_stack([result.runs[x].values, result.runs[y].values])
     failed = result.runs["status"].values == "failed"
@@ -98,7 +95,7 @@ def _draw(result: "Result", x: str, y: str, grid: tuple[Array, Array, Array], le
         sites[:, 0], sites[:, 1], s=np.clip(1000 / len(sites), 3, 12), c="white", edgecolors="black", linewidths=0.3
     )
     ax.scatter(runs[failed, 0], runs[failed, 1], s=18, c=style.RED, marker="x", linewidths=1)
-    if result.goal in SIGNS:
+    if result.aim:
         best = result.optimum.x
         ax.scatter(best[x], best[y], s=170, c=style.ORANGE, marker="*", edgecolors="black", zorder=5, clip_on=False)
     for which, name in (("x", x), ("y", y)):
@@ -107,12 +104,12 @@ def _draw(result: "Result", x: str, y: str, grid: tuple[Array, Array, Array], le
     return filled
 
 
-def _colour_bar(result: "Result", filled: Any, ax: Any, shrink: float = 1) -> None:
+def _colour_bar(result: Analyses, filled: Any, ax: Any, shrink: float = 1) -> None:
     digits = int(np.clip(3 + np.log10(np.abs(filled.levels).max() / np.ptp(filled.levels)), 3, 14))
     filled.axes.figure.colorbar(filled, ax=ax, label=style.label(result.response), format=f"%.{digits}g", shrink=shrink)
 
 
-def contour(result: "Result", *factors: str, ax: Axes | None = None) -> Axes:
+def contour(result: Analyses, *factors: str, ax: Axes | None = None) -> Axes:
     """Contours over two factors, by default those that matter most. With one factor, its slice.
 
     Dots are the settings run, crosses those that failed, and the star the optimum.
@@ -125,7 +122,7 @@ def contour(result: "Result", *factors: str, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def contours(result: "Result", *factors: str, figure: Figure | None = None) -> Figure:
+def contours(result: Analyses, *factors: str, figure: Figure | None = None) -> Figure:
     """`contour` for each pair of the factors named, or of the five that matter most, on one colour scale."""
     names, figure = _leading(result, factors, _MOST_FACTORS), figure or style.new_figure()
     if len(names) <= 2:
@@ -146,7 +143,7 @@ def contours(result: "Result", *factors: str, figure: Figure | None = None) -> F
     return figure
 
 
-def surface(result: "Result", *factors: str, ax: Any = None) -> Any:
+def surface(result: Analyses, *factors: str, ax: Any = None) -> Any:
     """The mean response over two factors in 3-D, coloured by its standard deviation. With one factor, its slice.
 
     ``ax`` must have ``projection="3d"``.

@@ -1,68 +1,28 @@
-"""Factors, and the map between their natural units and the unit cube."""
+"""Named factors, and the points on the unit cube that stand for their settings."""
 
-import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rsm.checks import Array
 from rsm.errors import InputError
+from rsm.space.design import orthogonal_lhs
+from rsm.space.factors import Factor, axis_of
+from rsm.space.sampling import cloud, sobol_points
 
 MAX_FACTORS = 30
-
-
-@dataclass(frozen=True, init=False)
-class Factor:
-    """The range of one setting. A ``(low, high)`` pair stands for the plain case.
-
-    Parameters
-    ----------
-    low, high
-        The bounds, both included.
-    log
-        Spread runs evenly over the logarithm, for a range that spans orders of magnitude.
-    integer
-        Take whole numbers only.
-    """
-
-    low: float
-    high: float
-    log: bool
-    integer: bool
-
-    def __init__(self, low: float, high: float, *, log: bool = False, integer: bool = False) -> None:
-        if not all(isinstance(bound, Real) and math.isfinite(bound) for bound in (low, high)):
-            raise InputError(f"a factor's bounds must be finite numbers, got {low!r} and {high!r}")
-        if low >= high:
-            raise InputError(f"a factor needs low < high, got {low} and {high}; give the smaller bound first")
-        if log and low <= 0:
-            raise InputError(f"a log scale needs low > 0, got {low}; raise low or drop log=True")
-        if integer and (low != int(low) or high != int(high)):
-            raise InputError(f"an integer factor needs whole bounds, got {low} and {high}; round them")
-        self.__dict__.update(low=float(low), high=float(high), log=bool(log), integer=bool(integer))
-
-    def to_unit(self, values: Any) -> Array:
-        """Map ``low`` to 0 and ``high`` to 1. A value that a log scale cannot hold gives NaN."""
-        values = np.asarray(values, dtype=float)
-        if self.log:
-            return np.log(np.where(values > 0, values, np.nan) / self.low) / math.log(self.high / self.low)
-        return (values - self.low) / (self.high - self.low)
-
-    def from_unit(self, unit: Any) -> Array:
-        """Undo `to_unit`, without rounding. 0 and 1 give the bounds exactly."""
-        unit = np.asarray(unit, dtype=float)
-        values = self.low * (self.high / self.low) ** unit if self.log else self.low + unit * (self.high - self.low)
-        return np.where(unit == 1, self.high, values)
-
+_ROUNDING = 1e-9  # of a range: what a trip to natural units and back may change
+_ON_BOUND = 0.002  # of a range: closer to an end than the search for an optimum resolves
+_OVERHANG = 0.25  # of a range: how far outside it a model's extrapolation still means something
 
 Factors = Mapping[str, Factor | tuple[float, float]]
+Region = Mapping[str, tuple[float, float]]
+Setting = dict[str, float]
 
 
 class Space:
-    """Named factors, in order. Points are arrays whose last axis runs over the factors."""
+    """Named factors, in order. Points are arrays whose last axis runs over the factors; a box is two corners."""
 
     def __init__(self, factors: Factors) -> None:
         if not isinstance(factors, Mapping) or not factors:
@@ -70,10 +30,19 @@ class Space:
         if len(factors) > MAX_FACTORS:
             raise InputError(f"{len(factors)} factors are past the limit of {MAX_FACTORS}; hold some of them fixed")
         self.factors = {name: _as_factor(name, bounds) for name, bounds in factors.items()}
+        self.axes = {name: axis_of(factor) for name, factor in self.factors.items()}
         self.names = list(self.factors)
+        self.whole = np.array([np.zeros(len(self.names)), np.ones(len(self.names))])
+        self.middle = self.whole.mean(0)
 
     def __len__(self) -> int:
         return len(self.factors)
+
+    def index(self, name: str) -> int:
+        """The position of a factor."""
+        if name not in self.names:
+            raise InputError(f"there is no factor {name!r}; choose from {', '.join(self.names)}")
+        return self.names.index(name)
 
     def to_unit(self, points: Any) -> Array:
         """Natural units to the unit cube."""
@@ -85,38 +54,21 @@ class Space:
         return np.stack([f.from_unit(unit[..., i]) for i, f in enumerate(self.factors.values())], axis=-1)
 
     def nearest(self, unit: Array) -> Array:
-        """The nearest settings that may be run, in natural units: inside the bounds, and whole where they must be."""
-        factors = self.factors.values()
-        points = np.clip(self.from_unit(np.clip(unit, 0, 1)), [f.low for f in factors], [f.high for f in factors])
-        return np.where([f.integer for f in factors], np.round(points), points)
+        """The nearest settings that may be run, in natural units."""
+        return np.stack([axis.nearest(unit[..., i]) for i, axis in enumerate(self.axes.values())], axis=-1)
 
     def snap(self, unit: Array) -> Array:
         """`nearest`, on the unit cube."""
         return self.to_unit(self.nearest(unit))
 
-    def spread(self, uniform: Array) -> Array:
-        """Like `snap` for uniform points, but an integer factor's end levels get their full share."""
-        unit = uniform.copy()
-        for i, factor in enumerate(self.factors.values()):
-            if factor.integer:
-                low, high = factor.to_unit([factor.low - 0.5, factor.high + 0.5])
-                unit[..., i] = low + unit[..., i] * (high - low)
-        return self.snap(unit)
+    def settings(self, unit: Array) -> Setting:
+        """One point as a simulator's keyword arguments."""
+        values = zip(self.axes.items(), self.nearest(unit), strict=True)
+        return {name: axis.argument(value) for (name, axis), value in values}
 
-    def settings(self, unit: Array) -> dict[str, float]:
-        """One point as a simulator's keyword arguments: built-in floats and ints."""
-        values = zip(self.factors.items(), self.nearest(unit), strict=True)
-        return {name: int(value) if factor.integer else float(value) for (name, factor), value in values}
-
-    def index(self, name: str) -> int:
-        """The position of a factor."""
-        if name not in self.names:
-            raise InputError(f"there is no factor {name!r}; choose from {', '.join(self.names)}")
-        return self.names.index(name)
-
-    def locate(self, settings: Mapping[str, float], base: Array) -> Array:
-        """The point ``base`` of the unit cube, with the factors that ``settings`` names moved there."""
-        unit = base.copy()
+    def locate(self, settings: Mapping[str, float], base: Array | None = None) -> Array:
+        """The point ``base``, by default the middle, with the factors that ``settings`` names moved there."""
+        unit = (self.middle if base is None else base).copy()
         for name, value in settings.items():
             position = self.index(name)
             unit[position] = self.factors[name].to_unit(value)
@@ -124,9 +76,58 @@ class Space:
                 raise InputError(f"factor {name!r}: {value!r} is not on its scale; give a value within its bounds")
         return unit
 
+    def runnable(self, unit: Array) -> np.ndarray:
+        """Whether each point may be run as it is."""
+        return np.abs(self.snap(unit) - unit).max(-1) < _ROUNDING
+
+    def contains(self, unit: Array) -> np.ndarray:
+        """Whether each point lies within the bounds."""
+        return np.abs(unit - 0.5).max(-1) <= 0.5 + _ROUNDING
+
+    def on_bound(self, point: Array) -> list[str]:
+        """The factors that sit at an end of their range."""
+        return [name for name, unit in zip(self.names, point, strict=True) if min(unit, 1 - unit) < _ON_BOUND]
+
+    def spread(self, uniform: Array) -> Array:
+        """Uniform numbers as runnable points, spread evenly over the settings."""
+        return self.snap(np.stack([axis.stretch(uniform[..., i]) for i, axis in enumerate(self.axes.values())], -1))
+
+    def design(self, count: int, seed: int) -> Array:
+        """An orthogonal Latin hypercube of runnable points."""
+        return self.spread(orthogonal_lhs(count, len(self), seed=seed))
+
+    def sample(self, least: int, rng: np.random.Generator) -> Array:
+        """At least so many runnable points that fill the space."""
+        return self.spread(sobol_points(least, len(self), rng))
+
+    def neighbours(self, centres: Array, radius: Array | float, count: int, rng: np.random.Generator) -> Array:
+        """``count`` runnable points about each centre, (centres × count, d)."""
+        return self.snap(cloud(centres, radius, count, rng)).reshape(-1, len(self))
+
+    def around(self, point: Array, reach: float) -> Array:
+        """The box that reaches so far each way from a point, within the bounds."""
+        ends = [axis.around(unit, reach) for axis, unit in zip(self.axes.values(), point, strict=True)]
+        return np.clip(np.transpose(ends), 0, 1)
+
+    def box(self, region: Region | None) -> Array:
+        """A region as a box. Factors that it does not name keep their whole range."""
+        named = Space(region).factors if region else {}
+        lows = self.locate({name: factor.low for name, factor in named.items()}, self.whole[0])
+        highs = self.locate({name: factor.high for name, factor in named.items()}, self.whole[1])
+        for (name, factor), low, high in zip(self.factors.items(), lows, highs, strict=True):
+            if low < -_OVERHANG or high > 1 + _OVERHANG:
+                raise InputError(
+                    f"the region of {name!r} reaches far outside the runs; "
+                    f"keep it within {factor.low:g} to {factor.high:g}"
+                )
+        return np.array([lows, highs])
+
     def describe(self) -> dict[str, dict[str, Any]]:
-        """Plain data that `restore` reads."""
-        return {name: dict(vars(factor)) for name, factor in self.factors.items()}
+        """Plain data that `restore` reads. Studies and models store it, so it is part of their formats."""
+        return {
+            name: {"low": factor.low, "high": factor.high, "log": factor.log, "integer": factor.integer}
+            for name, factor in self.factors.items()
+        }
 
     @classmethod
     def restore(cls, description: Mapping[str, Mapping[str, Any]]) -> "Space":

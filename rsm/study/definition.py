@@ -7,7 +7,9 @@ from platform import python_version
 from typing import Any
 
 from rsm.errors import InputError
-from rsm.planning.history import EARLIER, History, Problem, Round, Run
+from rsm.planning.history import History, Round
+from rsm.planning.problem import Problem
+from rsm.runs.runs import EARLIER, Run
 from rsm.space.space import Space
 from rsm.workers.fingerprint import changes
 
@@ -22,16 +24,42 @@ def versions() -> dict[str, str]:
 
 def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, Any]:
     """The definition as it will read back from JSON. ``simulators`` lists fingerprints that count as the same."""
-    fields = {name: value for name, value in vars(problem).items() if name != "space"}
-    extras = {"simulators": [fingerprint] if fingerprint else [], "versions": versions()}
-    return dict(json.loads(json.dumps({"factors": problem.space.describe(), "problem": fields, **extras})))
+    definition = {
+        "factors": problem.space.describe(),
+        "problem": {
+            "response": problem.response,
+            "goal": problem.goal_name,
+            "constraints": problem.constraints,
+            "budget": problem.budget,
+            "seed": problem.seed,
+            "round_size": problem.round_size,
+            "criterion": problem.criterion,
+            "target_r2": problem.target_r2,
+            "relative_error": problem.relative_error,
+            "relative_error_of": problem.relative_error_of,
+        },
+        "simulators": [fingerprint] if fingerprint else [],
+        "versions": versions(),
+    }
+    return dict(json.loads(json.dumps(definition)))
 
 
 def restore(definition: dict[str, Any]) -> Problem:
     """Undo `describe`."""
-    fields = definition["problem"]
-    constraints = {name: tuple(bounds) for name, bounds in fields["constraints"].items()}
-    return Problem(Space.restore(definition["factors"]), **fields | {"constraints": constraints})
+    stored = definition["problem"]
+    return Problem(
+        space=Space.restore(definition["factors"]),
+        response=stored["response"],
+        goal_name=stored["goal"],
+        constraints={name: tuple(bounds) for name, bounds in stored["constraints"].items()},
+        budget=stored["budget"],
+        seed=stored["seed"],
+        round_size=stored["round_size"],
+        criterion=stored["criterion"],
+        target_r2=stored["target_r2"],
+        relative_error=stored["relative_error"],
+        relative_error_of=stored["relative_error_of"],
+    )
 
 
 def reconcile(
@@ -64,7 +92,7 @@ def reconcile(
         finished = [run for run in history.runs if run.status != "pending"]
         if after["response"]:
             finished = [_renamed(run, before["response"], after["response"]) for run in finished]
-        history = History([Round("search", {"budget": 0}) for _ in history.rounds], finished)
+        history = History([Round("search", budget=0) for _ in history.rounds], finished)
     if after["budget"] < history.spent() and history.pending():
         raise InputError(f"the budget is {after['budget']} but {history.spent()} runs are already planned; raise it")
     return history

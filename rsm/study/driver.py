@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from rsm.planning.history import Run
+from rsm.runs.runs import Run
 from rsm.study.progress import Progress
 from rsm.study.session import Session
 from rsm.workers.outcome import Outcome

@@ -5,7 +5,9 @@ import time
 
 import rich.progress
 
-from rsm.planning.history import EARLIER, History, Problem
+from rsm.planning.history import History
+from rsm.planning.problem import Problem
+from rsm.runs.runs import EARLIER
 
 _QUIET_SECONDS = 60
 
@@ -40,7 +42,7 @@ class Progress:
             return
         statuses = [run.status for run in history.runs if run.round != EARLIER and run.status != "pending"]
         text = f"{len(statuses)}/{self._problem.budget} runs, {statuses.count('failed')} failed"
-        best = next((planned.note["best"] for planned in reversed(history.rounds) if "best" in planned.note), None)
+        best = next((planned.best for planned in reversed(history.rounds) if planned.best is not None), None)
         text += "" if best is None else f", best so far {best:.5g}"
         text += ", waiting for workers" * starved
         self._bar.update(self._task, completed=len(statuses), description=text)

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from rsm.analysis.analyses import StudyRecord
+from rsm.analysis.optimum import Recommendation
 from rsm.errors import InputError
-from rsm.planning.history import EARLIER, values_of
-from rsm.result import Origin, Result
-from rsm.runs.dataset import runs_dataset
+from rsm.result import Result
+from rsm.runs.runs import Runs
 from rsm.study.definition import restore
 from rsm.study.store import FILE, Store
 
@@ -17,23 +18,23 @@ def load(directory: str | os.PathLike[str]) -> Result:
     """What the study in ``directory`` has found. It needs no simulator, and the study may be unfinished or running."""
     if (stored := Store(Path(directory)).read()) is None:
         raise InputError(f"{directory} holds no study; give the directory that contains {FILE}")
-    (definition, history), problem = stored, restore(stored[0])
-    response, (fresh, note) = history.response(problem), history.confirmation()
-    finished = [run for run in history.runs if run.status != "pending"]
-    values = values_of(response, fresh)
+    definition, history = stored
+    problem = restore(definition)
+    response = history.response(problem)
+    fresh, standing = history.confirmation()
+    recommendation = None
+    if standing:
+        assert standing.best is not None and standing.std is not None
+        values = Runs(problem.space, fresh).values(response)
+        recommendation = Recommendation(fresh[0].x, values[np.isfinite(values)], standing.best, standing.std)
     stopped = history.rounds and history.rounds[-1].kind == "stop"
-    origin = Origin(
+    record = StudyRecord(
         directory=Path(directory),
         budget=problem.budget,
-        earlier=sum(run.round == EARLIER for run in finished),
-        stop_reason=history.rounds[-1].note["reason"] if stopped else None,
-        recommended=fresh[0].x if fresh else None,
-        fresh=values[np.isfinite(values)],
-        predicted=(note["best"], note["std"]) if fresh else None,
-        best_by_round={
-            index: planned.note["best"] for index, planned in enumerate(history.rounds) if "best" in planned.note
-        },
+        stop_reason=history.rounds[-1].reason if stopped else None,
+        recommendation=recommendation,
+        best_by_round={index: planned.best for index, planned in enumerate(history.rounds) if planned.best is not None},
         versions=definition["versions"],
     )
-    runs = runs_dataset(problem.space, response, finished)
-    return Result(runs, problem.space, response, problem.goal, problem.constraints, origin, problem.seed)
+    runs = Runs(problem.space, [run for run in history.runs if run.status != "pending"])
+    return Result(runs, response, problem.goal_name, problem.constraints, study=record, seed=problem.seed)

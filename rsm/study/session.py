@@ -10,8 +10,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from rsm.errors import InputError, StudyError
-from rsm.planning.history import EARLIER, History, Problem, Run
+from rsm.planning.history import History
 from rsm.planning.planner import Planner
+from rsm.planning.problem import Problem
+from rsm.runs.runs import EARLIER, Run
 from rsm.study.definition import describe, reconcile
 from rsm.study.store import Store
 from rsm.workers.fingerprint import changes

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from rsm.errors import InputError, StudyError
-from rsm.planning.history import History, Round, Run
+from rsm.planning.history import History, Round
+from rsm.runs.runs import Run
 
 FILE = "study.sqlite"
 FORMAT_VERSION = 1
@@ -61,7 +62,7 @@ class Store:
             rounds = database.execute("SELECT kind, note FROM rounds ORDER BY id").fetchall()
             runs = database.execute("SELECT * FROM runs ORDER BY id").fetchall()
         return definition, History(
-            [Round(kind, json.loads(note)) for kind, note in rounds],
+            [_round(kind, json.loads(note)) for kind, note in rounds],
             [
                 Run(number, batch, json.loads(x), seed, status, json.loads(y), *rest)
                 for number, batch, x, seed, status, y, *rest in runs
@@ -85,9 +86,19 @@ class Store:
             _insert(database, rounds, runs)
 
 
+def _note(planned: Round) -> dict[str, Any]:
+    """What is stored of a round besides its kind. What is not known is left out."""
+    note = {"best": planned.best, "std": planned.std, "reason": planned.reason, "budget": planned.budget}
+    return {name: value for name, value in note.items() if value is not None}
+
+
+def _round(kind: str, note: dict[str, Any]) -> Round:
+    return Round(kind, note["budget"], note.get("best"), note.get("std"), note.get("reason"))
+
+
 def _insert(database: sqlite3.Connection, rounds: dict[int, Round], runs: list[Run]) -> None:
     database.executemany(
-        "INSERT INTO rounds VALUES (?, ?, ?)", [(index, r.kind, json.dumps(r.note)) for index, r in rounds.items()]
+        "INSERT INTO rounds VALUES (?, ?, ?)", [(index, r.kind, json.dumps(_note(r))) for index, r in rounds.items()]
     )
     database.executemany(
         "INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)",

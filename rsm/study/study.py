@@ -13,14 +13,16 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from rsm.analysis.optimum import Constraints
 from rsm.checks import check_choice, check_count
 from rsm.errors import InputError
-from rsm.fitting import earlier_runs
-from rsm.planning.history import Problem, Run
+from rsm.goals.explore import CRITERIA
+from rsm.goals.knowledge import Constraints
+from rsm.goals.optimise import SIGNS
 from rsm.planning.pilot import default_round_size, smallest_budget
+from rsm.planning.problem import GOALS, Problem
 from rsm.result import Result
-from rsm.runs.dataset import check_names
+from rsm.runs.runs import Run, check_names
+from rsm.runs.tables import earlier_runs
 from rsm.space.space import Factors, Space
 from rsm.study.driver import Runner, Serial, drive
 from rsm.study.progress import Progress
@@ -90,8 +92,8 @@ class Study:
         relative_error_of: str = "response",
     ) -> None:
         space = Space(factors)
-        check_choice("goal", goal, ("minimize", "maximize", "explore"))
-        check_choice("criterion", criterion, ("integrated", "error"))
+        check_choice("goal", goal, GOALS)
+        check_choice("criterion", criterion, CRITERIA)
         check_choice("relative_error_of", relative_error_of, ("response", "all"))
         for name, value in {"timeout": timeout, "target_r2": target_r2, "relative_error": relative_error}.items():
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
@@ -281,7 +283,7 @@ def _check_simulator(simulate: Any, names: list[str]) -> None:
 def _checked_constraints(constraints: Any, response: str | None, goal: str) -> Constraints:
     if not isinstance(constraints, Mapping):
         raise InputError(f"constraints must map responses to bounds, as {{'wait': (None, 20)}}; got {constraints!r}")
-    if constraints and (response is None or goal == "explore"):
+    if constraints and (response is None or goal not in SIGNS):
         raise InputError("constraints need a response to minimize or maximize; set response= and goal=")
     checked = {}
     for name, bounds in constraints.items():

@@ -14,7 +14,7 @@ from typing import Any
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_worker
 
 from rsm.errors import StudyError
-from rsm.planning.history import Run
+from rsm.runs.runs import Run
 from rsm.workers.outcome import Outcome
 from rsm.workers.parcel import Parcel
 from rsm.workers.slots import Slots

@@ -8,6 +8,7 @@ import xarray as xr
 from scipy import stats
 
 import rsm
+from rsm.goals.optimise import Optimise
 from rsm.planning.history import run_seed
 from rsm.planning.pilot import default_round_size, smallest_budget
 from rsm.planning.replication import MOST_REPLICATES
@@ -189,7 +190,7 @@ def test_two_hundred_workers_still_learn_in_rounds(run):
 
 @pytest.mark.parametrize("d", [1, 3, 12])
 def test_the_smallest_budget_works_and_is_kept(run, d):
-    factors, budget = {f"x{i}": (0, 1) for i in range(d)}, smallest_budget(d, "minimize")
+    factors, budget = {f"x{i}": (0, 1) for i in range(d)}, smallest_budget(d, Optimise("minimize"))
     result = run(lambda seed, **x: sum(x.values()) + 0.01 * noise(seed), factors, budget=budget)
     assert result.runs.sizes["run"] == budget and result.optimum.confirmed
 

@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.special import ndtr
 
-from rsm.analysis.optimum import Bounds
 from rsm.checks import Array
 from rsm.model.mixture import Component, Mixture, within
+
+Bounds = tuple[float | None, float | None]
 
 _QUIET = 1e-9  # the least noise, as a share of the process variance, so that a repeated exact run gains nothing
 

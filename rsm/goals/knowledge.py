@@ -1,0 +1,95 @@
+"""The models that a goal consults, and their view of a round's candidate points."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rsm.checks import Array
+from rsm.model.belief import Belief, Bounds
+from rsm.model.failures import Failures
+from rsm.model.mixture import Mixture
+from rsm.space.space import Space
+
+Constraints = Mapping[str, Bounds]
+
+
+class Constraint(NamedTuple):
+    """A model of another response, and the bounds on its mean."""
+
+    model: Mixture
+    bounds: Bounds
+
+    def excess(self, mean: Array) -> Array:
+        """How far means lie outside the bounds, in units of the response's spread between sites."""
+        low, high = self.bounds
+        outside = np.abs(mean - np.clip(mean, low, high))
+        return outside / (self.model.sites.mean.std() or 1)
+
+
+class Outlook(NamedTuple):
+    """What decides between settings. Each field has a value for each point."""
+
+    mean: Array
+    feasibility: Array  # the probability that every constraint holds, taking their models as independent
+    excess: Array  # by how much the constraints' means miss their bounds
+    trusted: np.ndarray  # whether the runs nearby vouch for the setting
+
+
+def _outlook(
+    mean: Array, trusted: np.ndarray, constraints: list[Constraint], chances: list[Array], means: list[Array]
+) -> Outlook:
+    excesses = [constraint.excess(other) for constraint, other in zip(constraints, means, strict=True)]
+    return Outlook(mean, np.prod([np.ones(len(mean)), *chances], axis=0), sum(excesses, np.zeros(len(mean))), trusted)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """The models of a set of runs."""
+
+    space: Space
+    objective: Mixture
+    constraints: list[Constraint]
+    failures: Failures
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether replicates have been identical in every modelled response."""
+        return all(model.sites.deterministic for model in [self.objective, *(c.model for c in self.constraints)])
+
+    def outlook(self, points: Array) -> Outlook:
+        """What the runs so far say of some points."""
+        chances = [model.between(points, *bounds) for model, bounds in self.constraints]
+        means = [model.mean(points) for model, _ in self.constraints]
+        return _outlook(self.objective.mean(points), self.failures.trusted(points), self.constraints, chances, means)
+
+
+class Prospects:
+    """Candidate points, and what will be known of them once the runs planned so far are in.
+
+    The first ``references`` points stand for the whole space.
+    """
+
+    def __init__(self, knowledge: Knowledge, points: Array, tried: np.ndarray, references: int) -> None:
+        self.points, self.tried, self._constraints = points, tried.copy(), knowledge.constraints
+        self.objective = Belief(knowledge.objective, points, references)
+        self.others = [Belief(constraint.model, points) for constraint in knowledge.constraints]
+        self.runnable = knowledge.space.runnable(points)
+        self.safety, self._trusted = knowledge.failures.safety(points), knowledge.failures.trusted(points)
+
+    def expect(self, index: int, runs: int) -> None:
+        """Allow for runs at one point whose results are not in."""
+        self.tried[index] = True
+        for belief in [self.objective, *self.others]:
+            belief.expect(index, runs)
+
+    def outlook(self) -> Outlook:
+        """`Knowledge.outlook`, allowing for the planned runs."""
+        chances = [belief.between(c.bounds) for belief, c in zip(self.others, self._constraints, strict=True)]
+        means = [belief.mean for belief in self.others]
+        return _outlook(self.objective.mean, self._trusted, self._constraints, chances, means)
+
+    def noise_share(self) -> Array:
+        """The share of a run's variance that would be noise, in the model which that run would teach the most."""
+        return np.min([belief.noise_share() for belief in [self.objective, *self.others]], axis=0)

@@ -1,0 +1,94 @@
+"""The runs of a study or of a table."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from rsm.checks import Array
+from rsm.errors import InputError
+from rsm.space.space import Setting, Space
+
+EARLIER = -1
+"""The round of runs that no study planned. They do not count against a budget."""
+
+_RECORD = {"seed": "seed", "status": "status", "message": "message", "round": "round", "wall_seconds": "seconds"}
+RESERVED = ("run", *_RECORD)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One call of the simulator. ``status`` is ``"pending"``, ``"ok"`` or ``"failed"``; ``seed`` is −1 if unknown."""
+
+    id: int
+    round: int
+    x: Setting
+    seed: int
+    status: str = "pending"
+    responses: dict[str, float] = field(default_factory=dict)
+    message: str = ""
+    seconds: float = 0.0
+
+
+class Runs:
+    """Runs in order, as arrays over the factors of a space.
+
+    A run from before a factor was added has NaN there. It stays on record, but is not ``placed``.
+    """
+
+    def __init__(self, space: Space, rows: Sequence[Run]) -> None:
+        self.space, self.rows = space, list(rows)
+        settings = [[run.x.get(name, np.nan) for name in space.names] for run in rows]
+        self.natural = np.array(settings, dtype=float).reshape(len(rows), len(space))
+        self.points = space.to_unit(self.natural)
+        self.placed = np.isfinite(self.points.sum(1))
+        self.failed = np.array([run.status == "failed" for run in rows], dtype=bool)
+        self.rounds = np.array([run.round for run in rows], dtype=int)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, chosen: np.ndarray) -> "Runs":
+        """The runs that a mask picks."""
+        return Runs(self.space, [self.rows[row] for row in np.flatnonzero(chosen)])
+
+    def values(self, response: str) -> Array:
+        """One response of each run; NaN where the run failed or did not give it."""
+        given = [run.responses.get(response, np.nan) if run.status == "ok" else np.nan for run in self.rows]
+        return np.array(given, dtype=float)
+
+    def good(self, response: str) -> np.ndarray:
+        """Whether each run can enter a model of the response."""
+        return self.placed & np.isfinite(self.values(response))
+
+    def column_of(self, response: str) -> str:
+        """A response's variable: its name, with ``_response`` added if a factor or the record has that name."""
+        return f"{response}_response" if response in RESERVED or response in self.space.factors else response
+
+    def dataset(self, response: str) -> xr.Dataset:
+        """Each factor, each response and the record of each run. ``attrs["factors"]`` keeps the ranges and scales."""
+        axes = zip(self.space.axes.items(), self.natural.T, strict=True)
+        columns: dict[str, Any] = {name: axis.column(values) for (name, axis), values in axes}
+        for name in dict.fromkeys([response, *(name for run in self.rows for name in run.responses)]):
+            columns[self.column_of(name)] = np.array([run.responses.get(name, np.nan) for run in self.rows], float)
+        columns |= {name: [getattr(run, field) for run in self.rows] for name, field in _RECORD.items()}
+        columns["message"] = np.array(columns["message"], object)
+        return xr.Dataset(
+            {name: ("run", values) for name, values in columns.items()},
+            coords={"run": [run.id for run in self.rows]},
+            attrs={"factors": json.dumps(self.space.describe())},
+        )
+
+
+def check_names(factors: list[str], responses: list[str]) -> None:
+    """Refuse names that would collide in the table of runs."""
+    for name in factors + responses:
+        if not isinstance(name, str) or not name:
+            raise InputError(f"factors and responses are named by text, got {name!r}")
+        if name in RESERVED:
+            raise InputError(f"the name {name!r} is taken by the table of runs; rename that factor or response")
+    if both := set(factors) & set(responses):
+        raise InputError(f"{both.pop()!r} names both a factor and a response; rename the response")
