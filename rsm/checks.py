@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from rsm.errors import InputError
 
-Array = NDArray[np.float64]
+Array = NDArray[Any]
+"""Of floats."""
 
 
 def check_choice(name: str, value: Any, choices: Any) -> None:

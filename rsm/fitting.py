@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,7 +86,15 @@ def fit(
         raise InputError(f"{columns.place(frame, bad[0, 0])}: log factor {names[bad[0, 1]]!r} needs a value > 0")
     collapse(unit[good], values[good, 0])  # refuses too many sites before any slow work
     runs = Runs(space, tables.as_rows(frame, names, points, [target], values))
-    return Result(runs, target, goal, {}, blocks=_blocks(frame, block) if block else None, notes=notes)
+    return Result(
+        runs,
+        target,
+        goal,
+        {},
+        blocks=_blocks(frame, block) if block else None,
+        notes=notes,
+        place=partial(columns.place, frame),
+    )
 
 
 def _blocks(frame: pd.DataFrame, column: str) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Everything that can be worked out from a set of runs. Each part is worked out when first asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,21 +12,23 @@ import xarray as xr
 from rsm.analysis.blocks import block_offsets
 from rsm.analysis.grids import surface
 from rsm.analysis.local import LocalQuadratics, PosteriorCanonical
-from rsm.analysis.optimum import Comparison, Optimum, Recommendation, support, t_interval
+from rsm.analysis.optimum import Comparison, Optimum, Recommendation, support
 from rsm.analysis.quadratic import Quadratic, block_numbers
 from rsm.analysis.sobol import sobol
 from rsm.checks import Array, check_choice
 from rsm.errors import InputError
+from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Constraints, Knowledge
 from rsm.goals.optimise import SIGNS, Optimise
 from rsm.model.failures import Failures
 from rsm.model.kriging import Kriging
-from rsm.model.quick import one_thread
-from rsm.model.sites import SAME, group
+from rsm.model.likelihoods.base import Estimate
+from rsm.model.regimes import beyond_any_gap, main_surface
+from rsm.model.sites import LARGEST, SAME, group
+from rsm.model.threads import one_thread
 from rsm.runs.runs import Runs
 from rsm.space.space import Region, Setting
 
-_SURPRISE = 2.5  # standard errors between the fresh runs and the model
 _NEARBY = 0.2  # of each factor's range, on both sides of the optimum
 _ONE_QUADRATIC = 0.95  # the R² at which one quadratic describes a table's whole range
 _COMPARED_DRAWS = 4000  # gives a probability to within a point
@@ -45,7 +47,10 @@ class StudyRecord:
 
 
 class Analyses:
-    """The models and analyses of one response. A table has no ``study``, and may have a label of ``blocks`` a run."""
+    """The models and analyses of one response.
+
+    A table has no ``study``, and may have a label of ``blocks`` for each run. ``place`` names a run, given its id.
+    """
 
     def __init__(
         self,
@@ -57,13 +62,14 @@ class Analyses:
         study: StudyRecord | None = None,
         blocks: np.ndarray | None = None,
         notes: Sequence[str] = (),
+        place: Callable[[int], str] = "run {}".format,
         seed: int = 0,
     ) -> None:
         self.all_runs, self.space, self.runs = all_runs, all_runs.space, all_runs.dataset(response)
-        self.response, self._response = all_runs.column_of(response), response
+        self.response, self.modelled = all_runs.column_of(response), response
         self.goal, self.constraints = goal, constraints
         self.aim = Optimise(goal) if goal in SIGNS else None
-        self.study, self.notes, self._seed = study, list(notes), seed
+        self.study, self.notes, self.place, self._seed = study, list(notes), place, seed
         self._good = all_runs.good(response)
         self._blocks = None if blocks is None else blocks[self._good]
 
@@ -76,7 +82,7 @@ class Analyses:
     def has_model(self) -> bool:
         """Whether enough runs have succeeded to fit a model."""
         runs = self.all_runs
-        return all(len(group(runs.points[runs.good(name)])[0]) >= 2 for name in (self._response, *self.constraints))
+        return all(len(group(runs.points[runs.good(name)])[0]) >= 2 for name in (self.modelled, *self.constraints))
 
     @cached_property
     def block_effects(self) -> dict[str, float]:
@@ -84,11 +90,11 @@ class Analyses:
         if self._blocks is None:
             return {}
         labels, number = block_numbers(self._blocks, len(self._blocks))
-        offsets = block_offsets(self.all_runs.points[self._good], self._values(self._response), number)
+        offsets = block_offsets(self.all_runs.points[self._good], self._values(self.modelled), number)
         return dict(zip(labels, offsets.tolist(), strict=True))
 
     def _values(self, name: str) -> Array:
-        return self.all_runs.values(name)[self.all_runs.good(name)]
+        return np.clip(self.all_runs.values(name)[self.all_runs.good(name)], -LARGEST, LARGEST)
 
     def _fit(self, name: str) -> Kriging:
         if not self.has_model:
@@ -102,7 +108,7 @@ class Analyses:
     @cached_property
     def model(self) -> Kriging:
         """The model of the response, fitted to all good runs. It takes settings in natural units."""
-        return self._fit(self._response)
+        return self._fit(self.modelled)
 
     @cached_property
     def constraint_models(self) -> dict[str, Kriging]:
@@ -113,18 +119,20 @@ class Analyses:
     def knowledge(self) -> Knowledge:
         """All the models, on the unit cube."""
         runs, models = self.all_runs, self.constraint_models
-        constraints = [Constraint(models[name].mixture, bounds) for name, bounds in self.constraints.items()]
+        constraints = [Constraint(models[name].surrogate, bounds) for name, bounds in self.constraints.items()]
         failures = Failures(runs.points[runs.placed], runs.failed[runs.placed])
-        return Knowledge(self.space, self.model.mixture, constraints, failures)
+        return Knowledge(self.space, self.model.surrogate, constraints, failures)
 
     @cached_property
     def quadratic(self) -> Quadratic | None:
-        """The classical fit of a table, in coded units, if its runs determine one."""
-        if self.study:
+        """The classical fit of a table, in coded units and without penalties, if its runs determine one."""
+        if self.study or not self.has_model:
             return None
-        coded = 2 * self.all_runs.points[self._good] - 1
+        values, points = self._values(self.modelled), self.all_runs.points[self._good]
+        ordinary = ~beyond_any_gap(self.model.surrogate, values)
         try:
-            return Quadratic.fit(coded, self._values(self._response), blocks=self._blocks)
+            blocks = None if self._blocks is None else self._blocks[ordinary]
+            return Quadratic.fit(2 * points[ordinary] - 1, values[ordinary], blocks=blocks)
         except InputError:
             return None
 
@@ -136,19 +144,19 @@ class Analyses:
     @one_thread
     def _search(self, aim: Optimise, knowledge: Knowledge) -> Optimum:
         """A study has looked all over its space. A table's answer stays where its runs support it."""
-        supported = None if self.study else support(knowledge.objective.sites.x)
-        return self._predicted(self.space.settings(aim.recommend(knowledge, supported)))
+        supported = support(knowledge.objective.sites.x) if self.study is None else knowledge.space.contains
+        return self._predicted(self.space.settings(aim.best(knowledge, supported)), knowledge)
 
-    def _predicted(self, x: Setting) -> Optimum:
+    def _predicted(self, x: Setting, knowledge: Knowledge) -> Optimum:
         point = self.space.locate(x)[None]
-        (mean,), (variance,) = self.model.mixture.moments(point)
-        (lower,), (upper,) = self.model.mixture.interval(point, 0.95)
+        (mean,), (std,) = knowledge.objective.moments(point)
+        (lower,), (upper,) = knowledge.objective.interval(point, 0.95)
         here = np.abs(self.all_runs.points - point).max(1) < SAME
         return Optimum(
             x=x,
             mean=float(mean),
             interval=(float(lower), float(upper)),
-            standard_error=float(np.sqrt(variance)),
+            standard_error=float(std),
             runs=0,
             failures=int(self.all_runs.failed[here].sum()),
             contradicts_model=False,
@@ -156,30 +164,41 @@ class Analyses:
             feasibility=float(self.knowledge.outlook(point).feasibility[0]),
         )
 
-    def _confirmed(self, recommendation: Recommendation) -> Optimum:
+    @cached_property
+    def confirmation(self) -> Optimum | None:
+        """The setting that the study recommended, as its fresh runs show it, if it has any."""
+        recommendation = self.study.recommendation if self.study else None
+        if recommendation is None or not len(recommendation.fresh):
+            return None
         x, fresh, predicted, std = recommendation
-        if not len(fresh):
-            return self._predicted(x)
-        point = self.space.locate(x)[None]
-        mean, error, half = t_interval(fresh, lambda: float(np.sqrt(self.model.mixture.run_variance(point)[0])))
-        scale = np.ptp(self._values(self._response))
-        surprise = abs(mean - predicted) > max(_SURPRISE * np.hypot(half / 1.96, std), 1e-4 * scale * (half == 0))
+        surrogate, point = self.model.surrogate, self.space.locate(x)
+        found = surrogate.estimate(point, np.clip(fresh, -LARGEST, LARGEST))
         return replace(
-            self._predicted(x),
-            mean=mean,
-            interval=(mean - half, mean + half),
-            standard_error=error,
+            self._predicted(x, self.knowledge),
+            mean=found.mean,
+            interval=(found.lower, found.upper),
+            standard_error=found.standard_error,
             runs=len(fresh),
-            contradicts_model=bool(surprise),
+            contradicts_model=found.contradicts(predicted, std, main_surface(surrogate).negligible),
         )
 
     @cached_property
+    @one_thread
     def optimum(self) -> Optimum:
-        """The recommended setting. After a finished study its mean and interval come from fresh runs alone."""
-        aim = self._require_aim()
+        """The recommended setting. After a finished study its mean and interval come from fresh runs alone.
+
+        If those show it to be far worse than another setting that was run, it is that one, unconfirmed.
+        """
+        aim, confirmed = self._require_aim(), self.confirmation
+        if confirmed:
+            fresh = Estimate(confirmed.mean, confirmed.standard_error, *confirmed.interval)
+            better = aim.give_way(self.knowledge, self.space.locate(confirmed.x), fresh)
+            if better is None:
+                return confirmed
+            return replace(self._predicted(self.space.settings(better), self.knowledge), contradicts_model=True)
         if self.study and self.study.recommendation:
-            return self._confirmed(self.study.recommendation)
-        return self._search(aim, self.knowledge)
+            return self._predicted(self.study.recommendation.x, self.knowledge)
+        return self._search(aim, refocused(aim, self.knowledge) or self.knowledge)
 
     @cached_property
     def worst(self) -> Optimum:
@@ -204,23 +223,26 @@ class Analyses:
         """The mean response at ``x`` minus that at the optimum. Factors that ``x`` leaves out stay at the optimum."""
         settings, sign = self.optimum.x | dict(x), self._require_aim().sign
         points = np.array([self.space.locate(x, self.anchor), self.anchor])
-        draws = self.model.mixture.sample(points, _COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
+        draws = self.model.surrogate.sample(points, _COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
         draws *= bool(np.ptp(points, axis=0).any())
         lower, upper = np.quantile(draws, [0.025, 0.975]).tolist()
-        difference = float(self.model.mixture.mean(points) @ [1, -1])
+        difference = float(self.model.surrogate.mean(points) @ [1, -1])
         return Comparison(settings, difference, (lower, upper), float(np.mean(sign * draws > 0)))
 
     @cached_property
     def _nearby(self) -> LocalQuadratics:
         """Around the optimum; but the whole range without a goal, or for a table that one quadratic describes."""
         if self.aim is None or self.study is None:
-            whole = LocalQuadratics(self.model.mixture, self.space, self.space.whole)
+            whole = LocalQuadratics(self.model.surrogate.near(self.anchor), self.space, self.space.whole)
             if self.aim is None or whole.r2 >= _ONE_QUADRATIC:
                 return whole
-        return LocalQuadratics(self.model.mixture, self.space, self.space.around(self.anchor, _NEARBY))
+        return LocalQuadratics(
+            self.model.surrogate.near(self.anchor), self.space, self.space.around(self.anchor, _NEARBY)
+        )
 
     def _local(self, region: Region | None) -> LocalQuadratics:
-        return LocalQuadratics(self.model.mixture, self.space, self.space.box(region)) if region else self._nearby
+        box = self.space.box(region)
+        return LocalQuadratics(self.model.surrogate.near(box.mean(0)), self.space, box) if region else self._nearby
 
     def canonical(self, region: Region | None = None) -> PosteriorCanonical:
         """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``."""
@@ -246,11 +268,13 @@ class Analyses:
 
     @cached_property
     def _sobol(self) -> xr.Dataset:
-        return sobol(self.model.mixture, self.space, self.space.whole)
+        return sobol(self.model.surrogate, self.space, self.space.whole)
 
     def sobol(self, region: Region | None = None) -> xr.Dataset:
         """Each factor's ``first_order`` and ``total`` share of the mean response's variation, with 95% intervals."""
-        return sobol(self.model.mixture, self.space, self.space.box(region)) if region else self._sobol.copy(deep=True)
+        return (
+            sobol(self.model.surrogate, self.space, self.space.box(region)) if region else self._sobol.copy(deep=True)
+        )
 
     def surface(
         self, *factors: str, at: Mapping[str, float] | None = None, region: Region | None = None, points: int = 41

@@ -1,23 +1,56 @@
 """Constant offsets between batches of runs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from rsm.checks import Array
+from rsm.model import priors
+from rsm.model.gaps import is_real, widest_gap
+from rsm.model.noise import plain_structure
 from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.sites import collapse
+from rsm.model.sites import collapse, spread_of
+from rsm.model.solvers import Values
+from rsm.model.structure import Structure
+from rsm.model.trend import Trend
+
+_MOST_SITES = 1200  # over all blocks: offsets are few, and so many sites give them closely
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Blocked(Structure):
+    """A trend that is a level for each block, at the one set of sites that it was made for."""
+
+    levels: Array
+
+    def basis(self, points: Array) -> Array:
+        return self.levels
 
 
 def block_offsets(points: Array, values: Array, block: np.ndarray) -> Array:
     """Each block's offset from block 0, by generalised least squares under a process for the shared surface."""
-    parts = [collapse(points[block == number], values[block == number]) for number in range(block.max() + 1)]
-    x, mean, variance, count = (
-        np.concatenate([getattr(p, name) for p in parts]) for name in ("x", "mean", "variance", "count")
-    )
-    basis = np.repeat(np.eye(len(parts)), [len(part.x) for part in parts], axis=0)
-    scale, freedom = mean.std() or 1.0, (count - 1).sum()
-    noise = variance @ (count - 1) / freedom / scale**2 if variance.any() else 0.02
-    spread = (2 / freedom) ** 0.5 if variance.any() else 2.5
-    posterior = Posterior("matern52", x, (mean - mean.mean()) / scale, noise / count, spread, lambda _: basis)
-    levels = Process(posterior, posterior.mode()).solution.coefficients
-    return scale * (levels - levels[0])
+    blocks = block.max() + 1
+    usable = _ordinary(points, values, block)
+    parts = [collapse(points[usable & (block == k)], values[usable & (block == k)]) for k in range(blocks)]
+    each = max(_MOST_SITES // blocks, 1)
+    parts = [part.where(np.random.default_rng(0).permutation(len(part.x))[part.site] < each) for part in parts]
+    x, mean, std, count = (np.concatenate([getattr(p, name) for p in parts]) for name in ("x", "mean", "std", "count"))
+    scale, freedom = spread_of(mean) or 1.0, (count - 1).sum()
+    if std.any():
+        noise, spread = np.square(std / scale) @ (count - 1) / freedom, (2 / freedom) ** 0.5
+    else:
+        noise, spread = np.exp(priors.LOG_UNMEASURED_NOISE.mean), priors.LOG_UNMEASURED_NOISE.std
+    plain, levels = plain_structure(x), np.repeat(np.eye(blocks), [len(part.x) for part in parts], axis=0)
+    structure = _Blocked(plain.kernel, Trend(0, list(range(blocks)), np.zeros(blocks)), plain.frame, levels=levels)
+    posterior = Posterior(structure, Values(x, (mean - mean.mean()) / scale, noise / count), spread)
+    found = posterior.process(posterior.climb(posterior.prior_mean).parameters).solver.coefficients
+    return scale * (found - found[0])
+
+
+def _ordinary(points: Array, values: Array, block: np.ndarray) -> np.ndarray:
+    """Whether each run is no penalty. A gap that leaves some block no run is that block's offset."""
+    sites = collapse(points, values)
+    gap = widest_gap(sites)
+    if gap is None or set(block[~gap.beyond(values)]) != set(block) or not is_real(gap, sites.thinned()):
+        return np.ones(len(values), bool)
+    return ~gap.beyond(values)

@@ -10,7 +10,8 @@ import xarray as xr
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers
-from rsm.model.mixture import Mixture
+from rsm.model.assessment import explained
+from rsm.model.surrogate import Surrogate
 from rsm.model.trend import polynomial
 from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
@@ -48,19 +49,18 @@ class PosteriorCanonical(Canonical):
 class LocalQuadratics:
     """The least-squares quadratic of each joint draw of the surface over a box."""
 
-    def __init__(self, mixture: Mixture, space: Space, box: Array) -> None:
-        self.mixture, self.space, d = mixture, space, len(space)
+    def __init__(self, surrogate: Surrogate, space: Space, box: Array) -> None:
+        self.surrogate, self.space, d = surrogate, space, len(space)
         self.centre, self.half = box.mean(0), (box[1] - box[0]) / 2
         rng = np.random.default_rng(0)
         coded = 2 * sobol_points(max(64, 3 * (d + 1) * (d + 2) // 4), d, rng) - 1
         coded = np.vstack([coded, -coded])  # symmetry keeps odd terms out of the curvature
         points, basis = self.centre + self.half * coded, polynomial(coded, 2)
-        surfaces = np.vstack([mixture.mean(points), mixture.sample(points, _DRAWS, rng)])
+        surfaces = np.vstack([surrogate.mean(points), surrogate.sample(points, _DRAWS, rng)])
         offsets = surfaces.mean(1)
         surfaces -= offsets[:, None]
         coefficients: Array = np.linalg.lstsq(basis, surfaces.T)[0].T.astype(float)
-        misfit = np.square(surfaces[0] - basis @ coefficients[0]).sum()
-        self.r2 = float(1 - misfit / (surfaces[0] @ surfaces[0])) if surfaces[0].any() else 1.0
+        self.r2 = explained(surfaces[0] - basis @ coefficients[0], surfaces[0])
         coefficients[:, 0] += offsets
         self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)
 
@@ -72,7 +72,7 @@ class LocalQuadratics:
         """The shape of the surface, and how sure that is."""
         stationary, values = self.mean.stationary_point(), self.draws.axes()[0]
         shares = np.bincount(self.draws.kind(), minlength=len(KINDS)) / _DRAWS
-        if not np.ptp(self.mixture.sites.mean):
+        if not np.ptp(self.surrogate.sites.mean):
             shares = np.array([kind == "ridge" for kind in KINDS], dtype=float)
         bounds = self._natural(2 * self.space.whole - 1).T.tolist()
         return PosteriorCanonical(

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.special import stdtrit
 
 from rsm.checks import Array
 from rsm.goals.optimise import PROBABLE
@@ -89,12 +88,3 @@ def support(sites: Array) -> Callable[[Array], np.ndarray]:
 
     reach = leverage(sites).max() * (1 + 1e-9)
     return lambda points: (tree.query(points)[0] <= spacing) & (leverage(points) <= reach)
-
-
-def t_interval(values: Array, fallback_std: Callable[[], float]) -> tuple[float, float, float]:
-    """The mean, standard error and 95% half-width. Runs that show no spread take ``fallback_std`` for theirs."""
-    if np.ptp(values):
-        error = float(values.std(ddof=1) / np.sqrt(len(values)))
-        return float(values.mean()), error, error * float(stdtrit(len(values) - 1, 0.975))
-    error = fallback_std() / len(values) ** 0.5
-    return float(values[0]), error, 1.96 * error

@@ -11,7 +11,11 @@ from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers, as_runs
 from rsm.errors import InputError
+from rsm.model.assessment import explained, sum_of_squares
 from rsm.model.trend import independent_terms, polynomial
+
+_NO_ROOM = 1e-10  # 1 − leverage at which a run alone decides a term, and cannot be left out
+_ROUNDING = 1e-20  # of the sum of squares: replicates that scatter less are identical
 
 
 class LackOfFit(NamedTuple):
@@ -75,9 +79,9 @@ class Quadratic:
             dict(zip(labels, [0.0, *coefficients[terms.shape[1] :].tolist()], strict=True))
             if blocks is not None
             else {},
-            float(1 - residuals @ residuals / (centred @ centred)) if np.ptp(values) else 1.0,
-            float(np.square(residuals / room).sum()) if room.min() > 1e-10 else np.inf,
-            _lack_of_fit(np.column_stack([points, block]), residuals, rank),
+            explained(residuals, values),
+            sum_of_squares(residuals / room) if room.min() > _NO_ROOM else np.inf,
+            _lack_of_fit(np.column_stack([points, block]), residuals / (np.abs(residuals).max() or 1), rank),
             coded,
             centre,
             half,
@@ -145,7 +149,7 @@ def _lack_of_fit(settings: Array, residuals: Array, terms: int) -> LackOfFit | N
     misfit = (np.bincount(site, residuals) / np.bincount(site))[site]
     freedom, pure_freedom = int(site.max() + 1 - terms), int(len(site) - site.max() - 1)
     pure = np.square(residuals - misfit).sum()
-    if freedom < 1 or pure_freedom < 1 or pure <= 1e-20 * (residuals @ residuals):
+    if freedom < 1 or pure_freedom < 1 or pure <= _ROUNDING * (residuals @ residuals):
         return None
     f = float(misfit @ misfit / freedom / (pure / pure_freedom))
     return LackOfFit(f, float(fdtrc(freedom, pure_freedom, f)), freedom, pure_freedom)

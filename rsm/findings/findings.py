@@ -8,7 +8,7 @@ import numpy as np
 
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Optimum
-from rsm.model.belief import Bounds
+from rsm.model.surrogate import Bounds
 from rsm.space.factors import Factor
 from rsm.space.space import Setting
 
@@ -53,6 +53,7 @@ class ModelCheck:
     ess: float
     autocorrelation_time: float
     converged: bool
+    likelihood: str
     sites: int
     deterministic: bool
     constant: bool
@@ -95,6 +96,29 @@ class Failure:
 
 
 @dataclass(frozen=True)
+class FarRuns:
+    """Runs whose ``response`` lies far beyond the others'.
+
+    Attributes
+    ----------
+    kind
+        ``"cliff"`` if the setting decides it; ``"hazard"`` or ``"steady hazard"`` if chance does; ``"stray"`` for one.
+    count, low, high, region
+        How many there are, and the range of their values and of their settings.
+    first
+        Where to find the first one among the runs.
+    """
+
+    response: str
+    kind: str
+    count: int
+    low: float
+    high: float
+    region: dict[str, tuple[float, float]]
+    first: str
+
+
+@dataclass(frozen=True)
 class RunCounts:
     """``earlier`` counts a study's runs that came from a table."""
 
@@ -108,6 +132,7 @@ class Findings:
     """Before a model can be fitted there are only the question and the runs. A table has no ``budget``.
 
     With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
+    ``abandoned`` is a study's recommendation that its own fresh runs ruled out.
     """
 
     response: str
@@ -119,11 +144,13 @@ class Findings:
     failures: list[Failure]
     notes: list[str]
     optimum: Answer | None = None
+    abandoned: Tried | None = None
     worst: Answer | None = None
     worst_tried: Tried | None = None
     minimum: Answer | None = None
     maximum: Answer | None = None
     model: ModelCheck | None = None
+    far_runs: list[FarRuns] = field(default_factory=list)
     sobol: dict[str, Share] = field(default_factory=dict)
     canonical: PosteriorCanonical | None = None
     quadratic: Classical | None = None
@@ -142,7 +169,18 @@ class Findings:
         return dict(_plain(data))
 
 
-_FOUND_LATER = {"optimum", "worst", "worst_tried", "minimum", "maximum", "model", "sobol", "canonical", "quadratic"}
+_FOUND_LATER = {
+    "optimum",
+    "abandoned",
+    "worst",
+    "worst_tried",
+    "minimum",
+    "maximum",
+    "model",
+    "sobol",
+    "canonical",
+    "quadratic",
+}
 
 
 def _plain(value: Any) -> Any:

@@ -7,7 +7,20 @@ import numpy as np
 
 from rsm.analysis.analyses import Analyses
 from rsm.analysis.optimum import Optimum
-from rsm.findings.findings import Answer, Classical, Constrained, Failure, Findings, ModelCheck, RunCounts, Share, Tried
+from rsm.findings.findings import (
+    Answer,
+    Classical,
+    Constrained,
+    Failure,
+    FarRuns,
+    Findings,
+    ModelCheck,
+    RunCounts,
+    Share,
+    Tried,
+)
+from rsm.model.regimes import Regimes
+from rsm.model.sites import SAME
 from rsm.runs.runs import EARLIER, Run, Runs
 
 _RUNS_TO_CONFIRM = 5, 30  # fewer give a poor interval, and more are seldom worth asking for
@@ -32,11 +45,15 @@ def gather(analyses: Analyses) -> Findings:
         return found
     indices = analyses.sobol().to_dataframe().to_dict("index")
     shares = {str(name): Share(**{str(key): value for key, value in row.items()}) for name, row in indices.items()}
-    found = replace(found, model=_model(analyses), sobol=shares, canonical=analyses.canonical())
+    found = replace(
+        found, model=_model(analyses), far_runs=_far_runs(analyses), sobol=shares, canonical=analyses.canonical()
+    )
     if analyses.aim is None:
         minimum, maximum = (_answer(analyses, extreme) for extreme in analyses.extremes.values())
         return replace(found, minimum=minimum, maximum=maximum)
-    sites = analyses.model.mixture.sites
+    sites, confirmed = analyses.model.surrogate.sites, analyses.confirmation
+    if confirmed and not analyses.optimum.confirmed:
+        found = replace(found, abandoned=Tried(confirmed.x, confirmed.mean, confirmed.runs))
     site = np.argmax(analyses.aim.sign * sites.mean)
     return replace(
         found,
@@ -48,7 +65,7 @@ def gather(analyses: Analyses) -> Findings:
 
 def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     point = analyses.space.locate(setting.x)[None]
-    noise = float(np.sqrt(analyses.model.mixture.run_variance(point)[0]))
+    noise = float(analyses.model.surrogate.run_std(point)[0])
     if setting.confirmed:
         needed = 0
     elif noise and setting.standard_error:  # as many as make their mean as precise as the model claims to be
@@ -56,7 +73,7 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     else:
         needed = 1
     constraints = {
-        name: Constrained(analyses.constraints[name], model.mixture.mean(point)[0])
+        name: Constrained(analyses.constraints[name], model.surrogate.mean(point)[0])
         for name, model in analyses.constraint_models.items()
     }
     return Answer(**asdict(setting), noise_std=noise, runs_to_confirm=needed, constraints=constraints)
@@ -64,8 +81,15 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
 
 def _model(analyses: Analyses) -> ModelCheck:
     model = analyses.model
-    assessment, diagnostics, posterior, sites = model.assess(), model.diagnostics, model.posterior, model.mixture.sites
-    labels, counts = np.unique(posterior["kernel"].values + ", " + posterior["link"].values, return_counts=True)
+    assessment, diagnostics, posterior, sites = (
+        model.assess(),
+        model.diagnostics,
+        model.posterior,
+        model.surrogate.sites,
+    )
+    parts = (posterior[name].values.ravel() for name in ("kernel", "link", "trend", "geometry"))
+    forms = list(map("{}, {}, {} trend, {}".format, *parts))
+    labels, counts = np.unique(forms, return_counts=True)
     return ModelCheck(
         press=assessment.press,
         rmse=assessment.rmse,
@@ -77,12 +101,29 @@ def _model(analyses: Analyses) -> ModelCheck:
         ess=diagnostics.ess,
         autocorrelation_time=diagnostics.autocorrelation_time,
         converged=diagnostics.converged,
+        likelihood=posterior.attrs["likelihood"],
         sites=len(sites.x),
         deterministic=analyses.knowledge.deterministic,
-        constant=not np.ptp(sites.mean) and not sites.variance.any(),
+        constant=not np.ptp(sites.mean) and not sites.std.any(),
         failures_located=analyses.knowledge.failures.located,
         candidates={labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},
     )
+
+
+def _far_runs(analyses: Analyses) -> list[FarRuns]:
+    runs, found = analyses.all_runs, []
+    for name, kriging in {analyses.modelled: analyses.model, **analyses.constraint_models}.items():
+        model = kriging.surrogate
+        while isinstance(model, Regimes):
+            sites, values = model.far.sites, runs.values(name)
+            at_first_site = np.abs(runs.points - sites.x[0]).max(1) < SAME
+            first = np.nanargmax(np.where(at_first_site, model.gap.side * values, np.nan))
+            lows, highs = analyses.space.from_unit(np.array([sites.x.min(0), sites.x.max(0)])).tolist()
+            region = dict(zip(analyses.space.names, zip(lows, highs, strict=True), strict=True))
+            place = analyses.place(runs.rows[first].id)
+            found.append(FarRuns(name, model.name, len(sites.runs), sites.runs.min(), sites.runs.max(), region, place))
+            model = model.ordinary
+    return found
 
 
 def _classical(analyses: Analyses) -> Classical | None:

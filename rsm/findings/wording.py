@@ -5,10 +5,14 @@ import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from rsm.analysis.local import PosteriorCanonical
-from rsm.findings.findings import Answer, Findings, ModelCheck, Tried
+from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Tried
+from rsm.space.space import Setting
 
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
+_PART = 0.7  # of a factor's range: runs that span less lie in a part of it
 _GOOD, _FAIR = 0.9, 0.6  # predictive R² as a share of its ceiling
 _MOSTLY_NOISE = 0.5  # a ceiling below which settings differ less than their runs do
 _BETTER_IN_LOGS = 0.05  # the gain in R² that is worth a sentence
@@ -48,15 +52,21 @@ def _estimate(setting: Answer) -> str:
     return mean if lower == upper else f"{mean} (95% interval {lower} to {upper})"
 
 
+def _shown(found: Findings, name: str, value: float) -> str:
+    """A factor's value, to a thousandth of its range."""
+    factor = found.factors[name]
+    if factor.integer:
+        return str(round(value))
+    return number(value, (value if factor.log else factor.high - factor.low) / 1000)
+
+
+def _listed(found: Findings, x: Setting) -> str:
+    return ", ".join(f"{name} {_shown(found, name, value)}" for name, value in x.items())
+
+
 def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
-    rows = []
-    for name, value in setting.x.items():
-        factor = found.factors[name]
-        shown = (
-            str(value) if factor.integer else number(value, (value if factor.log else factor.high - factor.low) / 1000)
-        )
-        rows.append((name, shown + "  (at the edge of its range)" * (name in setting.on_bound)))
-    return rows
+    edge = "  (at the edge of its range)"
+    return [(name, _shown(found, name, value) + edge * (name in setting.on_bound)) for name, value in setting.x.items()]
 
 
 def _setting(found: Findings, title: str, setting: Answer) -> Section:
@@ -66,7 +76,13 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
     else:
         text.append("from the model alone. This is unconfirmed and may flatter the setting.")
         text.append(f"To confirm it, make {_count(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
-    if setting.contradicts_model:
+    if found.abandoned:
+        text.append(
+            f"The study had recommended {_listed(found, found.abandoned.x)}, but "
+            f"{_count(found.abandoned.runs, 'fresh run')} "
+            f"there contradict the model, with a mean of {found.abandoned.mean:.4g}."
+        )
+    elif setting.contradicts_model:
         text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
     if setting.failures:
         text.append(f"{_count(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
@@ -85,15 +101,39 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
 
 
 def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
-    settings = ", ".join(f"{name} {value.split()[0]}" for name, value in _rows(found, worst))
-    text = f"{settings}: the model expects {_estimate(worst)}."
+    text = f"{_listed(found, worst.x)}: the model expects {_estimate(worst)}."
     low, high = worst.interval
-    if (tried.mean > high) if found.goal == "minimize" else (tried.mean < low):
+    exceeds = tried.mean > high if found.goal == "minimize" else tried.mean < low
+    if exceeds and not found.far_runs:  # those have their own section
         text += (
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
             f"{_count(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
     return Section("Worst settings", [], text)
+
+
+def _far(found: Findings, runs: FarRuns) -> str:
+    low, high = f"{runs.low:.4g}", f"{runs.high:.4g}"
+    gave = f"gave {runs.response} {low if low == high else f'{low} to {high}'}"
+    if runs.kind == "stray":
+        setting = _listed(found, {name: ends[0] for name, ends in runs.region.items()})
+        return (
+            f"One wild run, {runs.first} ({setting}), {gave}. The model and its checks leave it out: see if it is real."
+        )
+    spans = [
+        f"{name} is {_shown(found, name, first)}" + f" to {_shown(found, name, last)}" * (last > first)
+        for name, (first, last) in runs.region.items()
+        if np.ptp(found.factors[name].to_unit([first, last])) < _PART
+    ]
+    where = f", all where {' and '.join(spans)}" if spans else ""
+    if runs.kind == "cliff":
+        where = where or f", in a region that no one factor marks off ({runs.first} is one)"
+        verdict = (
+            "That is a cliff or a penalty. Each side has its own model, and the checks below are of the other side."
+        )
+    else:
+        verdict = "They strike by chance, and the mean counts them in full. The checks below are of the other runs."
+    return f"{_count(runs.count, 'run')} {gave}{where}. {verdict}"
 
 
 def _count(count: int, noun: str) -> str:
@@ -193,7 +233,8 @@ def sections(found: Findings) -> list[Section]:
     analyses = []
     if found.canonical and not found.model.constant:
         analyses = [_matters(found)] * (len(found.factors) > 1) + [_shape(found, found.canonical)]
-    return [*answer, _trust(found.model), *analyses, _runs(found)]
+    far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
+    return [*answer, *far * bool(found.far_runs), _trust(found.model), *analyses, _runs(found)]
 
 
 def printable(text: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge, Prospects
+from rsm.model.likelihoods.base import Estimate
 
 Rank = Callable[[Array], Array]
 """Gives some points and the sites, in descending order of what a run there is worth."""
@@ -27,6 +28,10 @@ class Goal(ABC):
     def worth(self, prospects: Prospects) -> Array:
         """What one more run is worth at each candidate."""
 
+    def focus(self, knowledge: Knowledge) -> Array | None:
+        """A box outside which the surface hardly matters to the goal, if there is one."""
+        return None
+
     def best_so_far(self, prospects: Prospects) -> float | None:
         """The predicted response to show as progress."""
         return None
@@ -41,4 +46,8 @@ class Goal(ABC):
 
     def recommend(self, knowledge: Knowledge) -> Array | None:
         """The point to confirm, if the goal has one."""
+        return None
+
+    def give_way(self, knowledge: Knowledge, point: Array, fresh: Estimate) -> Array | None:
+        """The point that should replace a recommendation, now that its fresh runs are in, if one should."""
         return None

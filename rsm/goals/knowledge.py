@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.belief import Belief, Bounds
 from rsm.model.failures import Failures
-from rsm.model.mixture import Mixture
+from rsm.model.surrogate import Bounds, Surrogate
+from rsm.space.sampling import inside
 from rsm.space.space import Space
 
 Constraints = Mapping[str, Bounds]
@@ -18,14 +18,14 @@ Constraints = Mapping[str, Bounds]
 class Constraint(NamedTuple):
     """A model of another response, and the bounds on its mean."""
 
-    model: Mixture
+    model: Surrogate
     bounds: Bounds
 
     def excess(self, mean: Array) -> Array:
         """How far means lie outside the bounds, in units of the response's spread between sites."""
         low, high = self.bounds
         outside = np.abs(mean - np.clip(mean, low, high))
-        return outside / (self.model.sites.mean.std() or 1)
+        return outside / self.model.sites.spread
 
 
 class Outlook(NamedTuple):
@@ -46,23 +46,34 @@ def _outlook(
 
 @dataclass(frozen=True)
 class Knowledge:
-    """The models of a set of runs."""
+    """The models of a set of runs. With a ``focus``, the objective's knows only the runs in that box."""
 
     space: Space
-    objective: Mixture
+    objective: Surrogate
     constraints: list[Constraint]
     failures: Failures
+    focus: Array | None = None
+
+    def in_focus(self, points: Array) -> np.ndarray:
+        """Whether the models speak for each point."""
+        return np.ones(len(points), bool) if self.focus is None else inside(self.focus, points)
+
+    @property
+    def models(self) -> list[Surrogate]:
+        """The objective's, and then each constraint's."""
+        return [self.objective, *(constraint.model for constraint in self.constraints)]
 
     @property
     def deterministic(self) -> bool:
         """Whether replicates have been identical in every modelled response."""
-        return all(model.sites.deterministic for model in [self.objective, *(c.model for c in self.constraints)])
+        return all(model.deterministic for model in self.models)
 
     def outlook(self, points: Array) -> Outlook:
         """What the runs so far say of some points."""
-        chances = [model.between(points, *bounds) for model, bounds in self.constraints]
+        chances = [model.between(points, bounds) for model, bounds in self.constraints]
         means = [model.mean(points) for model, _ in self.constraints]
-        return _outlook(self.objective.mean(points), self.failures.trusted(points), self.constraints, chances, means)
+        trusted = self.failures.trusted(points) & self.objective.certain(points) & self.in_focus(points)
+        return _outlook(self.objective.mean(points), trusted, self.constraints, chances, means)
 
 
 class Prospects:
@@ -73,9 +84,9 @@ class Prospects:
 
     def __init__(self, knowledge: Knowledge, points: Array, tried: np.ndarray, references: int) -> None:
         self.points, self.tried, self._constraints = points, tried.copy(), knowledge.constraints
-        self.objective = Belief(knowledge.objective, points, references)
-        self.others = [Belief(constraint.model, points) for constraint in knowledge.constraints]
-        self.runnable = knowledge.space.runnable(points)
+        self.objective = knowledge.objective.belief(points, references)
+        self.others = [constraint.model.belief(points) for constraint in knowledge.constraints]
+        self.runnable = knowledge.space.runnable(points) & knowledge.in_focus(points)
         self.safety, self._trusted = knowledge.failures.safety(points), knowledge.failures.trusted(points)
 
     def expect(self, index: int, runs: int) -> None:
@@ -88,8 +99,18 @@ class Prospects:
         """`Knowledge.outlook`, allowing for the planned runs."""
         chances = [belief.between(c.bounds) for belief, c in zip(self.others, self._constraints, strict=True)]
         means = [belief.mean for belief in self.others]
-        return _outlook(self.objective.mean, self._trusted, self._constraints, chances, means)
+        return _outlook(
+            self.objective.mean, self._trusted & self.objective.certain(), self._constraints, chances, means
+        )
 
-    def noise_share(self) -> Array:
-        """The share of a run's variance that would be noise, in the model which that run would teach the most."""
-        return np.min([belief.noise_share() for belief in [self.objective, *self.others]], axis=0)
+    def doubt_left(self, confident: float) -> Array:
+        """The share of the doubt about the constraints that one more run would leave.
+
+        A constraint that is met with the ``confident`` probability is in doubt only as far as p(1 − p) says.
+        """
+        left = np.ones(len(self.points))
+        for belief, constraint in zip(self.others, self._constraints, strict=True):
+            chance = belief.between(constraint.bounds)
+            in_doubt = np.where(chance < confident, 1, 4 * chance * (1 - chance))
+            left *= 1 - in_doubt * (1 - np.sqrt(belief.noise_share()))
+        return left

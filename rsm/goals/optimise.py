@@ -7,8 +7,11 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.goal import Goal, Rank
 from rsm.goals.knowledge import Knowledge, Outlook, Prospects
-from rsm.space.sampling import apart
+from rsm.model.likelihoods.base import Estimate
+from rsm.space.sampling import apart, inside
 from rsm.space.search import search, survey_size
+
+SIGNS = {"minimize": 1.0, "maximize": -1.0}
 
 CONFIDENT, PROBABLE = 0.95, 0.5
 """The probabilities at which constraints count as surely met, and as probably met."""
@@ -16,6 +19,9 @@ CONFIDENT, PROBABLE = 0.95, 0.5
 _SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
 _CONFIRMED_SHARE, _FEWEST_CONFIRMED = 10, 3  # a tenth of the budget; a t-interval of two runs is useless
 _KEPT = 200  # of the first candidates go on to the second look
+_FOCUS_SHARE, _FOCUS_FEWEST, _FOCUS_MARGIN = 0.25, 3, 0.15  # of the sites; for each term of a plane; of their extent
+_SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # likewise, for the box in which a recommendation must lie
+_LEAST_MARGIN = 0.01  # of a range, so that a box around coinciding sites still has room
 
 
 class Optimise(Goal):
@@ -29,52 +35,93 @@ class Optimise(Goal):
         """The goal whose best setting is this one's worst."""
         return Optimise("maximize" if self.sign > 0 else "minimize")
 
-    @staticmethod
-    def _tier(outlook: Outlook) -> np.ndarray:
-        met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
-        return met + _UNTRUSTED * ~outlook.trusted
-
     def order(self, outlook: Outlook) -> np.ndarray:
         """The points' positions, the best first.
 
         Trusted settings come before others. Then come those that surely meet the constraints and those that probably
         do, each by its posterior mean, and last the others by how narrowly they miss.
         """
-        miss = outlook.excess - outlook.feasibility
-        loss = np.where(outlook.feasibility >= PROBABLE, self.sign * outlook.mean, miss)
-        return np.lexsort([loss, self._tier(outlook)])
+        met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
+        loss = np.where(met == _MISSED, outlook.excess - outlook.feasibility, self.sign * outlook.mean)
+        return np.lexsort([loss, met + _UNTRUSTED * ~outlook.trusted])
 
-    def recommend(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray] | None = None) -> Array:
+    def best(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray]) -> Array:
         """The best point in the space. One that is not ``supported`` is not trusted."""
 
         def order(points: Array) -> np.ndarray:
             outlook = knowledge.outlook(points)
-            return self.order(outlook._replace(trusted=outlook.trusted & supported(points)) if supported else outlook)
+            return self.order(outlook._replace(trusted=outlook.trusted & supported(points)))
 
         return search(order, knowledge.space, knowledge.objective.sites.x, np.random.default_rng(0))
 
-    def _incumbent(self, prospects: Prospects, outlook: Outlook) -> float | None:
-        """The mean of the best setting tried, if that surely meets the constraints."""
+    def recommend(self, knowledge: Knowledge) -> Array:
+        """The best point among the best sites. Anything better elsewhere is only extrapolated."""
+        box = self._around_best(knowledge, _SUPPORT_SITES * (len(knowledge.space) + 1), _SUPPORT_MARGIN)
+        return self.best(knowledge, lambda points: inside(box, points))
+
+    def give_way(self, knowledge: Knowledge, point: Array, fresh: Estimate) -> Array | None:
+        """The best site, if its own runs and the model agree that it is far better, or that it alone is feasible."""
+        sites, space = knowledge.objective.sites, knowledge.space
+        outlook = knowledge.outlook(sites.x)
+        sound = outlook.trusted & space.runnable(sites.x) & (outlook.feasibility >= CONFIDENT)
+        order = self.order(outlook)
+        if not sound.any():
+            return None
+        site = order[sound[order]][:1]
+        if knowledge.outlook(point[None]).feasibility[0] < PROBABLE:
+            return sites.x[site[0]]
+        at_worst = max(
+            self.sign * end[0] for end in (*knowledge.objective.interval(sites.x[site], 0.95), sites.mean[site])
+        )
+        at_best = min(self.sign * fresh.lower, self.sign * fresh.upper)
+        far = max(abs(self.sign * fresh.mean - at_best) / 2, knowledge.objective.near(sites.x[site[0]]).negligible)
+        return sites.x[site[0]] if at_worst < at_best - far else None
+
+    def focus(self, knowledge: Knowledge) -> Array | None:
+        """The box around the better sites. It shrinks as the runs gather, and only along the factors where they do."""
+        sites = len(knowledge.objective.sites.x)
+        count = max(_FOCUS_FEWEST * (len(knowledge.space) + 1), int(_FOCUS_SHARE * sites))
+        return self._around_best(knowledge, count, _FOCUS_MARGIN) if sites >= 1.5 * count else None
+
+    def _around_best(self, knowledge: Knowledge, count: int, margin: float) -> Array:
+        sites = knowledge.objective.sites.x
+        best = sites[self.order(knowledge.outlook(sites))[:count]]
+        reach = margin * np.ptp(best, axis=0) + _LEAST_MARGIN
+        low, high = best.min(0) - reach, best.max(0) + reach
+        return np.array([knowledge.space.around(low, 0)[0], knowledge.space.around(high, 0)[1]])
+
+    def _incumbent(self, prospects: Prospects, outlook: Outlook) -> int | None:
+        """The best setting tried, if that surely meets the constraints."""
         order = self.order(outlook)
         tried = order[(prospects.tried & prospects.runnable)[order]]
-        if not len(tried) or outlook.feasibility[tried[0]] < CONFIDENT:
-            return None
-        return float(outlook.mean[tried[0]])
+        return int(tried[0]) if len(tried) and outlook.feasibility[tried[0]] >= CONFIDENT else None
 
     def best_so_far(self, prospects: Prospects) -> float | None:
-        return self._incumbent(prospects, prospects.outlook())
-
-    def worth(self, prospects: Prospects) -> Array:
-        """E[max(0, incumbent − response)] × P(constraints hold) × (1 − τ/√(τ² + s²)), for noise τ² and error s².
-
-        The first is the expected improvement (Jones, Schonlau and Welch 1998), the second its constrained form
-        (Schonlau, Welch and Jones 1998), and the third discounts a run that would be mostly noise (Huang et al. 2006).
-        With no incumbent yet, the search is for any setting that meets the constraints.
-        """
         outlook = prospects.outlook()
         incumbent = self._incumbent(prospects, outlook)
-        gain = 1.0 if incumbent is None else prospects.objective.improvement(self.sign, self.sign * incumbent)
-        return gain * outlook.feasibility * (1 - np.sqrt(prospects.noise_share()))
+        return None if incumbent is None else float(outlook.mean[incumbent])
+
+    def worth(self, prospects: Prospects) -> Array:
+        """E[max(0, incumbent − response)] × P(constraints hold) × the share of the doubt that a run would remove.
+
+        The first is the expected improvement (Jones, Schonlau and Welch 1998), here of the joint posterior, so that
+        doubt which a setting shares with the incumbent counts for nothing. The second is its constrained form
+        (Schonlau, Welch and Jones 1998). The third is 1 − τ/√(τ² + s²) for noise τ² and error s² (Huang et al. 2006).
+        With no incumbent yet, the search is for any setting that meets the constraints.
+        """
+        outlook, objective = prospects.outlook(), prospects.objective
+        incumbent, left_in_constraints = self._incumbent(prospects, outlook), prospects.doubt_left(CONFIDENT)
+        if incumbent is None:
+            return outlook.feasibility * (1 - left_in_constraints)
+        objective.measure_from(incumbent)
+        gain = objective.improvement(self.sign, float(outlook.mean[incumbent]))
+        worth = gain * outlook.feasibility * (1 - np.sqrt(objective.noise_share()) * left_in_constraints)
+        objective.measure_from(None)
+        # A run at either end tells of a difference, and most at the end that is less well known.
+        noise_share = objective.noise_share()
+        if noise_share[incumbent] < noise_share[worth.argmax()]:
+            worth[incumbent] = worth.max()
+        return worth
 
     def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
         """Points over the whole space and about the best sites; then ever closer about the best of those."""
@@ -90,6 +137,3 @@ class Optimise(Goal):
 
     def confirmation_size(self, budget: int) -> int:
         return max(_FEWEST_CONFIRMED, budget // _CONFIRMED_SHARE)
-
-
-SIGNS = {"minimize": 1.0, "maximize": -1.0}

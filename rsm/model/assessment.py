@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from rsm.checks import Array
-from rsm.model.mixture import Mixture
+from rsm.model.regimes import main_surface
+from rsm.model.sites import root_mean_square, spread_of
+from rsm.model.surrogate import Surrogate
+
+_SMALLEST_TAIL = 1e-15  # as close to 1 as a probability can be told from it
 
 
 @dataclass(frozen=True)
@@ -39,36 +43,41 @@ class Assessment:
     residuals: Array = field(repr=False)
 
 
-def assess(mixture: Mixture) -> Assessment:
-    """Leave each site out in closed form, under each component."""
+def assess(model: Surrogate) -> Assessment:
+    """Leave each site out in closed form, under each component. Runs beyond a gap would only flatter R²."""
+    mixture = main_surface(model)
     sites, moments, ranks = mixture.sites, [], []
     for component in mixture.components:
-        seen = component.seen
-        error, variance = component.process.leave_one_out()
-        noise = component.process.multiplier * seen.noise
-        bias = seen.scale * noise / 2 if seen.link == "log" else 0.0
-        moments.append(component.moments(seen.z - error - bias, variance))
-        ranks.append(component.below(component.response(seen.z), seen.z - error, variance))
-    predicted, variance = mixture.pool(moments)
-    residuals = ndtri(np.clip(mixture.weights @ np.array(ranks), 1e-15, 1 - 1e-15))
-    press = float(np.square(sites.mean - predicted).sum())
-    noise_sum = ((sites.variance if sites.known else mixture.run_variance(sites.x)) / sites.count).sum()
-    logged = mixture.weights @ [c.seen.link == "log" for c in mixture.components] > 0.5
-    logs = np.log(np.abs([sites.mean, predicted]).clip(1e-300)) if logged else None
+        link, (_, z, noise) = component.seen.link, component.process.values
+        mean, variance = component.process.left_out()
+        moments.append(link.moments(mean, variance))
+        ranks.append(ndtr((z - mean) / np.sqrt(variance + component.process.multiplier * noise)))
+    predicted, model_std = mixture.pool(moments)
+    noise_std = (sites.std if sites.known else mixture.run_std(sites.x)) / np.sqrt(sites.count)
+    residuals = ndtri(np.clip(mixture.weights @ np.array(ranks), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
+    rmse = float(root_mean_square(sites.mean - predicted))
+    logged = mixture.weights @ [c.seen.link.label == "log" for c in mixture.components] > 0.5 and sites.mean.all()
+    logs = np.log(np.abs([sites.mean, predicted]).clip(np.finfo(float).tiny)) if logged else None
     return Assessment(
-        press=press,
-        rmse=float(np.sqrt(press / len(predicted))),
-        r2=_explained(press, sites.mean),
-        r2_ceiling=max(0.0, _explained(noise_sum, sites.mean)),
-        r2_log=None if logs is None else _explained(np.square(logs[0] - logs[1]).sum(), logs[0]),
+        press=sum_of_squares(sites.mean - predicted),
+        rmse=rmse,
+        r2=explained(sites.mean - predicted, sites.mean),
+        r2_ceiling=max(0.0, explained(noise_std, sites.mean)),
+        r2_log=None if logs is None else explained(logs[0] - logs[1], logs[0]),
         coverage=float(np.mean(np.abs(residuals) <= ndtri(0.975))),
         observed=sites.mean,
         predicted=predicted,
-        std=np.sqrt(variance),
+        std=np.hypot(model_std, noise_std),
         residuals=residuals,
     )
 
 
-def _explained(squared_error: float, values: Array) -> float:
+def sum_of_squares(errors: Array) -> float:
+    """Infinite where no float can hold it."""
+    size = float(root_mean_square(errors))
+    return len(errors) * size * size
+
+
+def explained(errors: Array, values: Array) -> float:
     """R²; 1 for a constant response, which leaves nothing to explain."""
-    return float(1 - squared_error / (len(values) * values.var())) if np.ptp(values) else 1.0
+    return float(1 - (root_mean_square(errors) / spread_of(values)) ** 2) if np.ptp(values) else 1.0

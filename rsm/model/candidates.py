@@ -1,106 +1,187 @@
-"""Kernels and links weighed by their evidence, and the one posterior that spans them."""
+"""Links, trends, kernels and geometries, weighed by how well they account for the runs."""
 
-from bisect import bisect
+from collections import defaultdict
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, softmax
+from scipy.special import softmax
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model.kernels import KERNELS
-from rsm.model.observations import Observations, observe, one_sign
+from rsm.model.kernels import KERNELS, Kernel, Matern32
+from rsm.model.likelihoods.base import Likelihood, Observations
+from rsm.model.links import Identity, Link, Log
 from rsm.model.posterior import Posterior
 from rsm.model.sites import Sites
-from rsm.model.trend import Trend
+from rsm.model.structure import Covariance, Frame, Slanted, Structure, Uneven, Warped
+from rsm.model.trend import TRENDS, Trend
 
-_HOPELESS = 8.0  # log density below the best mode
+_HOPELESS = 8.0  # log evidence below the first link's, which no other kernel or trend would make up
+_PLAUSIBLE = 3.0  # log evidence below the plainest family's, within which another is heard
 _NEGLIGIBLE = 0.02  # of the best weight
+_MOST_TERMS = 70  # a quadratic in 10 factors; more would cost more than the process
+_SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learned
+_AFFORDABLE = 4000  # candidates times sites
+_WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
+
+
+class Options(NamedTuple):
+    """What is fixed of a model. One that is ``even`` tries no other geometry."""
+
+    kernel: str = "auto"
+    link: str = "auto"
+    trend: str = "auto"
+    even: bool = False
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """``mode + spread @ standard normal`` approximates the posterior; ``weight`` approximates its probability."""
+    """``mode + spread @ standard normal`` approximates the posterior, and ``evidence`` its log integral."""
 
     seen: Observations
     posterior: Posterior
     mode: Array
     spread: Array
-    weight: float
+    evidence: float
+    weight: float = 1.0
+
+    @classmethod
+    def at(cls, seen: Observations, posterior: Posterior, mode: Array, spread: Array) -> "Candidate":
+        """Laplace's approximation."""
+        return cls(seen, posterior, mode, spread, posterior(mode) + np.linalg.slogdet(spread)[1] + seen.correction)
+
+    def varied(self, **change: Any) -> "Candidate":
+        """With one part of the structure changed, climbing from this mode on a sketch of the sites."""
+        structure = replace(self.posterior.structure, **change)
+        posterior = self.seen.posterior(structure)
+        added = slice(self.posterior.structure.prior.shape[1], structure.prior.shape[1])
+        start = np.insert(self.mode, added.start, posterior.prior_mean[added])
+        if change.get("geometry") is Slanted:  # a slant and its opposite are the same
+            start = posterior.sketch.off_saddle(start, added)
+        mode = posterior.sketch.climb(start).parameters
+        return Candidate.at(self.seen, posterior, mode, posterior.sketch.spread_at(mode))
+
+    def refined(self) -> "Candidate":
+        """On all the sites, and not a sketch of them."""
+        if self.posterior.sketch is self.posterior:
+            return self
+        mode = self.posterior.climb(self.mode).parameters
+        return Candidate.at(self.seen, self.posterior, mode, self.posterior.spread_at(mode))
 
 
-def weigh(sites: Sites, kernel: str = "auto", link: str = "auto", trend: str = "constant") -> list[Candidate]:
-    """The candidates that the data leave standing, the most probable first."""
-    terms = Trend(trend, sites.x)
-    if len(sites.x) <= len(terms.terms):
-        raise InputError(
-            f"a {trend} trend needs more than {len(terms.terms)} distinct settings, got {len(sites.x)}; "
-            "add runs at other settings" + (" or choose a simpler trend" if terms.degree else "")
-        )
-    modes = []
-    for seen in _links(sites, terms, link):
-        posteriors = [seen.posterior(name) for name in (KERNELS if kernel == "auto" else [kernel])]
-        start = posteriors[0].sketch.mode()
-        for posterior in posteriors:
-            mode = posterior.sketch.climb(start)[0]
-            modes.append((posterior(mode) + seen.log_jacobian, seen, posterior, mode))
-    best = max(found[0] for found in modes)
-    standing = []
-    affordable = max(2, 4000 // len(sites.x))
-    for density, seen, posterior, mode in sorted(modes, key=lambda found: -found[0])[:affordable]:
-        if posterior.sketch is not posterior and density > best - _HOPELESS - 0.04 * len(sites.x):
-            mode, density = posterior.climb(mode)
-            density += seen.log_jacobian
-            best = max(best, density)
-        standing.append((density, seen, posterior, mode))
-    candidates = []
-    for density, seen, posterior, mode in standing:
-        if density >= best - _HOPELESS:
-            spread = posterior.spread_at(mode)
-            candidates.append(Candidate(seen, posterior, mode, spread, density + np.linalg.slogdet(spread)[1]))
-    candidates.sort(key=lambda candidate: -candidate.weight)
-    candidates = [c for c in candidates if c.weight >= candidates[0].weight + np.log(_NEGLIGIBLE)]
-    weights = softmax([candidate.weight for candidate in candidates])
-    return [replace(candidate, weight=float(weight)) for candidate, weight in zip(candidates, weights, strict=True)]
+def first_candidate(seen: Observations, structure: Structure) -> Candidate:
+    """One whose mode is sought afresh, on a sketch of the sites."""
+    posterior = seen.posterior(structure)
+    mode = posterior.sketch.mode().parameters
+    return Candidate.at(seen, posterior, mode, posterior.sketch.spread_at(mode))
 
 
-def _links(sites: Sites, trend: Trend, link: str) -> list[Observations]:
-    if link == "log" and not one_sign(sites):
+def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -> list[Candidate]:
+    """The candidates that the data leave standing, the heaviest first: by their evidence, or else as `_hedged` has it.
+
+    Trying every combination would cost too much. Each link gets its best trend, and then that trend its best kernel.
+    """
+    frame, (n, d) = Frame.around(sites.x), sites.x.shape
+    kernels = list(KERNELS.values()) if options.kernel == "auto" else [KERNELS[options.kernel]]
+    trends = _trends(sites, likelihood, frame, options.trend)
+    plain = Structure(kernels[0], trends[0], frame)
+    links = _links(sites, likelihood, options.link)
+    starts = [first_candidate(likelihood.observe(sites, link), plain) for link in links]
+    bar = starts[0].evidence - _HOPELESS if hedge else _best(starts).evidence - _HOPELESS
+    starts = starts[:1] + [start for start in starts[1:] if start.evidence > bar]
+    even, others = [], []
+    for start in starts:
+        by_trend = [start, *(start.varied(trend=trend) for trend in trends[1:])]
+        even += by_trend + [_best(by_trend).varied(kernel=kernel) for kernel in kernels[1:]]
+        if n >= _SITES_PER_FACTOR * (d + 1) and not options.even and start.evidence > bar:
+            others += _other_geometries(start, kernels)
+    found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + _WORTHWHILE]
+    found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
+    plainest = _best([candidate for candidate in even if _family(candidate) == _family(starts[0])])
+    heard = {_family(candidate) for candidate in found if candidate.evidence >= plainest.evidence - _PLAUSIBLE}
+    found = [candidate.refined() for candidate in found if _family(candidate) in heard]
+    weighed = sorted(_hedged(found) if hedge else _by_evidence(found), key=lambda candidate: -candidate.weight)
+    return [candidate for candidate in weighed if candidate.weight >= _NEGLIGIBLE * weighed[0].weight]
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    return max(candidates, key=lambda candidate: candidate.evidence)
+
+
+def _family(candidate: Candidate) -> tuple[Link, type[Covariance]]:
+    return candidate.seen.link, candidate.posterior.structure.geometry
+
+
+def _other_geometries(even: Candidate, kernels: list[Kernel]) -> list[Candidate]:
+    """Each that suits the link, and with a rougher kernel too where it helps.
+
+    A spread that grows exponentially would run away beyond the sites, where the link or the noise scales already.
+    """
+    scales_already = isinstance(even.seen.link, Log) or even.seen.likelihood.follows_mean
+    geometries = [Slanted] * (even.seen.sites.x.shape[1] > 1) + [Warped if scales_already else Uneven]
+    found = [even.varied(geometry=geometry) for geometry in geometries]
+    rough = [kernel for kernel in kernels[1:] if type(kernel) is Matern32]
+    return found + [c.varied(kernel=kernel) for c in found if c.evidence > even.evidence for kernel in rough]
+
+
+def _by_evidence(candidates: list[Candidate], total: float = 1.0) -> list[Candidate]:
+    weights = total * softmax([candidate.evidence for candidate in candidates])
+    return [replace(candidate, weight=weight) for candidate, weight in zip(candidates, weights, strict=True)]
+
+
+def _hedged(candidates: list[Candidate]) -> list[Candidate]:
+    """By evidence within a family of one link and geometry, and between families by leave-one-out error.
+
+    Evidence rewards the family that is surest of the flat parts, however it does in the steep ones, and where no family
+    is right it backs one alone. That suits a search for the best setting, but not a map of the surface. So a family's
+    weight falls by e with each standard error by which its squared errors exceed the least, and with the square of
+    their ratio, which one gross error raises without being significant.
+    """
+    families = defaultdict(list)
+    for candidate in candidates:
+        families[_family(candidate)].append(candidate)
+    if len(families) == 1:
+        return _by_evidence(candidates)
+    errors = np.array([_squared_errors(_best(family)) for family in families.values()]) + np.finfo(float).tiny
+    excess = errors - errors[errors.sum(1).argmin()]
+    standard_error = excess.std(1) / np.sqrt(excess.shape[1]) + np.finfo(float).tiny
+    shares = softmax(-excess.mean(1) / standard_error - 2 * np.log(errors.mean(1)))
+    return [c for share, family in zip(shares, families.values(), strict=True) for c in _by_evidence(family, share)]
+
+
+def _squared_errors(candidate: Candidate) -> Array:
+    """Of each site's runs' mean when the other sites predict it, once for each run."""
+    sites = candidate.seen.sites
+    predicted = candidate.seen.link.moments(*candidate.posterior.process(candidate.mode).left_out())[0]
+    return sites.count * np.square((predicted - sites.mean) / sites.spread)
+
+
+def _links(sites: Sites, likelihood: Likelihood, name: str) -> list[Link]:
+    if name == "auto":
+        return likelihood.links(sites)
+    if name == "identity":
+        return [Identity()]
+    link = Log.over(sites.mean, 0.0, float(np.sign(sites.mean[0])))
+    if not link.admits(sites.mean):
         raise InputError(
             f"the log link needs mean responses of one sign, got {sites.mean.min():g} to {sites.mean.max():g}; "
             "use link='auto'"
         )
-    if link != "auto":
-        return [observe(sites, trend, link)]
-    plain, size = observe(sites, trend, "identity"), np.abs(sites.mean)
-    measured = sites.known or not plain.run_noise.level or (sites.count - 1).sum() >= max(4, len(size) / 10)
-    if measured and one_sign(sites) and size.max() > 1.05 * size.min():  # over a narrow range the links agree
-        logged = observe(sites, trend, "log")
-        if bool(logged.noise_spread) == bool(plain.noise_spread):
-            return [plain, logged]
-    return [plain]
+    return [link]
 
 
-class Joint:
-    """The posterior over candidates and parameters, on coordinates in which it is nearly standard normal.
-
-    With several candidates the last coordinate picks one: it is cut into slices whose normal probabilities are the
-    Laplace weights. The density divides each slice by that weight, so a sampler finds the exact ones.
-    """
-
-    def __init__(self, candidates: list[Candidate]) -> None:
-        self.candidates = candidates
-        self._parameters = len(candidates[0].mode)
-        self.size = self._parameters + (len(candidates) > 1)
-        self._cuts = ndtri(np.cumsum([candidate.weight for candidate in candidates[:-1]])).tolist()
-        self._offsets = [c.seen.log_jacobian + np.linalg.slogdet(c.spread)[1] - np.log(c.weight) for c in candidates]
-
-    def locate(self, point: Array) -> tuple[int, Array]:
-        """The candidate's position and its parameters."""
-        index = bisect(self._cuts, point[-1])
-        return index, self.candidates[index].mode + self.candidates[index].spread @ point[: self._parameters]
-
-    def __call__(self, point: Array) -> float:
-        index, parameters = self.locate(point)
-        choice = point[-1] ** 2 / 2 if self._cuts else 0.0
-        return self.candidates[index].posterior(parameters) + self._offsets[index] - choice
+def _trends(sites: Sites, likelihood: Likelihood, frame: Frame, name: str) -> list[Trend]:
+    n, d = sites.x.shape
+    if name in ("auto", "constant"):
+        weighed = [
+            Trend.weighed(degree, d, likelihood.level_std) for degree in range(len(TRENDS) if name == "auto" else 1)
+        ]
+        return weighed[:1] + [trend for trend in weighed[1:] if len(trend.terms) <= min(n, _MOST_TERMS)]
+    trend = Trend.fixed(TRENDS.index(name), 2 * frame.offsets(sites.x))
+    if n <= len(trend.terms):
+        raise InputError(
+            f"a {name} trend needs more than {len(trend.terms)} distinct settings, got {n}; "
+            "add runs at other settings or choose a simpler trend"
+        )
+    return [trend]

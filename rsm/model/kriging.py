@@ -2,30 +2,33 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from scipy import differentiate
 
 from rsm.checks import Array, as_numbers, as_runs, check_choice, check_count
 from rsm.errors import InputError
 from rsm.model import storage
 from rsm.model.assessment import Assessment, assess
-from rsm.model.candidates import Joint, weigh
-from rsm.model.diagnostics import Diagnostics, diagnose, run_chains
+from rsm.model.candidates import Options
+from rsm.model.chains import Chains, Diagnostics, diagnose
+from rsm.model.fitting import Effort, fit
 from rsm.model.kernels import KERNELS
-from rsm.model.mixture import Component, Mixture
-from rsm.model.observations import LINKS
-from rsm.model.process import Process
-from rsm.model.quick import one_thread
+from rsm.model.regimes import main_surface
 from rsm.model.samplers import SAMPLERS
 from rsm.model.sites import collapse
+from rsm.model.surrogate import Surrogate
+from rsm.model.threads import one_thread
 from rsm.model.trend import TRENDS
 from rsm.space.space import Factors, Space
 
 MAX_JOINT_POINTS = 5000
-_CHUNK = 20_000
+_CHUNK = 20_000  # points at a time, so that memory does not grow with them
 _STEP = 1e-3  # of each factor's range
+_ONE_PASS: dict[str, Any] = {"initial_step": 2, "order": 4, "maxiter": 1}  # smaller steps would meet rounding error
 
 
 class Kriging:
@@ -37,9 +40,10 @@ class Kriging:
         ``"gaussian"``, ``"matern52"``, ``"matern32"`` (radial), ``"matern52_product"``, ``"matern32_product"``, or
         ``"auto"`` to weigh all five by their evidence.
     link
-        ``"identity"``, ``"log"`` (the logarithm of the mean response is smooth), or ``"auto"`` to weigh both.
+        ``"identity"``, or ``"log"`` if the logarithm of the mean response is smooth: either stands for one surface with
+        normal noise. With ``"auto"`` the runs choose the likelihood and the link, and may show a cliff.
     trend
-        ``"constant"``, ``"linear"`` or ``"quadratic"``.
+        ``"constant"``, ``"linear"``, ``"quadratic"``, or ``"auto"`` to weigh all three.
     sampler
         ``"gibbs"`` (adaptive Metropolis-within-Gibbs) or ``"emcee"``. Both sample the same posterior.
     seed
@@ -51,17 +55,17 @@ class Kriging:
         *,
         kernel: str = "auto",
         link: str = "auto",
-        trend: str = "constant",
+        trend: str = "auto",
         sampler: str = "gibbs",
         seed: int = 0,
     ) -> None:
         check_choice("kernel", kernel, ["auto", *KERNELS])
-        check_choice("link", link, ["auto", *LINKS])
-        check_choice("trend", trend, TRENDS)
+        check_choice("link", link, ["auto", "identity", "log"])
+        check_choice("trend", trend, ["auto", *TRENDS])
         check_choice("sampler", sampler, SAMPLERS)
         self.kernel, self.link, self.trend, self.sampler = kernel, link, trend, sampler
         self.seed = check_count("seed", seed, 0)
-        self._state: tuple[storage.Fitted, Mixture] | None = None
+        self._fitted: storage.Fitted | None = None
 
     def _options(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("kernel", "link", "trend", "sampler", "seed")}
@@ -97,43 +101,30 @@ class Kriging:
             if (variance < 0).any():
                 raise InputError(f"variance, row {np.argmax(variance < 0)}: a variance cannot be negative")
             variance = np.broadcast_to(variance, values.shape)
-        candidates = weigh(collapse(_to_unit(space, points), values, variance), self.kernel, self.link, self.trend)
-        draws = run_chains(Joint(candidates), self.sampler, self.seed)
-        seen = {c.seen.link: c.seen for c in candidates}
-        labels = [(c.posterior.kernel, c.seen.link) for c in candidates]
-        self._adopt(storage.Fitted(space, hasattr(X, "columns") or factors is not None, seen, labels, *draws))
+        sites = collapse(_to_unit(space, points), values, None if variance is None else np.sqrt(variance))
+        if len(sites.x) < 2:
+            raise InputError("a model needs two distinct settings at least, got 1; add runs at other settings")
+        surrogate = fit(sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend))
+        self._fitted = storage.Fitted(space, hasattr(X, "columns") or factors is not None, surrogate)
         return self
 
-    @one_thread
-    def _adopt(self, fitted: storage.Fitted) -> None:
-        """Keep a few dozen draws to predict from: fewer where a Cholesky factor is large."""
-        posteriors = [fitted.seen[link].posterior(kernel) for kernel, link in fitted.candidates]
-        chosen, parameters = fitted.chosen.ravel(), fitted.parameters.reshape(fitted.chosen.size, -1)
-        count = int(np.clip(16e6 / len(posteriors[0].z) ** 2, 5, 32))
-        rows = np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]
-        components = [
-            Component(fitted.seen[fitted.candidates[chosen[row]][1]], Process(posteriors[chosen[row]], parameters[row]))
-            for row in rows
-        ]
-        self._state = fitted, Mixture(components, np.ones(count))
-
-    def _require(self) -> tuple[storage.Fitted, Mixture]:
-        if self._state is None:
+    def _require(self) -> storage.Fitted:
+        if self._fitted is None:
             raise InputError("the model is not fitted; call fit(X, y) first")
-        return self._state
+        return self._fitted
 
     @property
     def space(self) -> Space:
         """The factors, and their map to the unit cube."""
-        return self._require()[0].space
+        return self._require().space
 
     @property
-    def mixture(self) -> Mixture:
+    def surrogate(self) -> Surrogate:
         """The same model on the unit cube, on which the analyses work."""
-        return self._require()[1]
+        return self._require().surrogate
 
     def _points(self, X: Any) -> Array:
-        points = as_numbers("X", _columns(X, self.space.names) if self._require()[0].named else X)
+        points = as_numbers("X", _columns(X, self.space.names) if self._require().named else X)
         if points.ndim == 1:
             points = points[:, None] if len(self.space) == 1 else points[None]
         return _to_unit(self.space, points)
@@ -146,20 +137,20 @@ class Kriging:
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The posterior mean of the mean response, shape (points,), and on request its standard deviation."""
         if not return_std:
-            return self._apply(self.mixture.mean, X)
-        mean, variance = self._apply(self.mixture.moments, X)
-        return mean, np.sqrt(variance)
+            return self._apply(self.surrogate.mean, X)
+        mean, std = self._apply(self.surrogate.moments, X)
+        return mean, std
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
         """``(lower, upper)``: the equal-tailed interval of the mean response."""
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, got {level}; 0.95 gives a 95% interval")
-        lower, upper = self._apply(lambda points: self.mixture.interval(points, level), X)
+        lower, upper = self._apply(lambda points: self.surrogate.interval(points, level), X)
         return lower, upper
 
     def noise_std(self, X: Any) -> Array:
         """The standard deviation of one run about its mean."""
-        return np.sqrt(self._apply(self.mixture.run_variance, X))
+        return self._apply(self.surrogate.run_std, X)
 
     def sample(self, X: Any, draws: int = 100, *, seed: int = 0) -> Array:
         """Joint posterior draws of the mean response, shape (draws, points)."""
@@ -168,67 +159,77 @@ class Kriging:
             raise InputError(
                 f"joint draws at {len(points):,} points are past the limit of {MAX_JOINT_POINTS:,}; use fewer"
             )
-        return self.mixture.sample(points, check_count("draws", draws, 1), np.random.default_rng(seed))
+        return self.surrogate.sample(points, check_count("draws", draws, 1), np.random.default_rng(seed))
 
-    def _differences(self, X: Any) -> tuple[Callable[[Array], Array], Array]:
-        """The prediction some steps away from ``X``, and the size of a step in natural units, (points, factors)."""
+    def _differentiate(self, derivative: Callable[..., Any], X: Any) -> tuple[list[Any], Array]:
+        """One of `scipy.differentiate`'s results at each row, in steps of each factor; and those steps."""
         unit = self._points(X)
-        points, steps = self.space.from_unit(unit), self.space.from_unit(unit + _STEP) - self.space.from_unit(unit)
-        return lambda moves: self.predict(points + moves * steps), steps
+        points = self.space.from_unit(unit)
+        steps = self.space.from_unit(unit + _STEP) - points
+
+        def predicted(point: Array, step: Array, moves: Array) -> Array:
+            settings = point + step * moves.reshape(len(point), -1).T
+            return self.predict(settings).reshape(moves.shape[1:])
+
+        origin = np.zeros(len(self.space))
+        found = [derivative(partial(predicted, *row), origin, **_ONE_PASS) for row in zip(points, steps, strict=True)]
+        return found, steps
 
     def gradient(self, X: Any) -> Array:
         """First derivatives of `predict` in natural units, shape (points, factors), by central differences."""
-        at, steps = self._differences(X)
-        axes = np.eye(len(self.space))
-        return np.column_stack([8 * (at(a) - at(-a)) - at(2 * a) + at(-2 * a) for a in axes]) / (12 * steps)
+        found, steps = self._differentiate(differentiate.jacobian, X)
+        return np.reshape([row.df for row in found], steps.shape) / steps
 
     def hessian(self, X: Any) -> Array:
         """Second derivatives of `predict` in natural units, shape (points, factors, factors), likewise."""
-        at, steps = self._differences(X)
-        axes = np.eye(len(self.space))
-        result = np.empty((len(steps), *axes.shape))
-        for i, j in zip(*np.triu_indices(len(axes)), strict=True):
-            both, apart = axes[i] + axes[j], axes[i] - axes[j]
-            change = at(both) + at(-both) - at(apart) - at(-apart)
-            result[:, i, j] = result[:, j, i] = change / (4 * steps[:, i] * steps[:, j])
-        return result
+        found, steps = self._differentiate(differentiate.hessian, X)
+        areas = steps[:, :, None] * steps[:, None, :]
+        return np.reshape([row.ddf for row in found], areas.shape) / areas
 
     def assess(self) -> Assessment:
         """Leave-one-out PRESS, RMSE, predictive R² with its ceiling, residuals and coverage."""
-        return assess(self.mixture)
+        return assess(self.surrogate)
 
     @property
     def diagnostics(self) -> Diagnostics:
         """R-hat, effective sample size and autocorrelation time, and whether the chains converged."""
-        return diagnose(self._require()[0].parameters)
+        return diagnose(self._chains().shared(len(self.space)))
+
+    def _chains(self) -> Chains:
+        chains = main_surface(self.surrogate).chains
+        assert chains
+        return chains
 
     @property
     def posterior(self) -> xr.Dataset:
-        """The draws, over ``chain`` and ``draw``.
+        """The draws, over ``chain`` and ``draw``. Where the runs have a gap, they are the ordinary surface's.
 
         ``length_scales`` are shares of each factor's range and ``variance`` is in standardised units.
-        ``noise_multiplier`` is there when replicates leave the noise level uncertain. ``kernel`` and ``link``, each
-        draw's candidate, are coordinates, so that every variable is numeric.
+        ``noise_multiplier`` is there when replicates leave the noise level uncertain. Each draw's ``kernel``, ``link``,
+        ``trend`` and ``geometry`` are coordinates, so that every variable is numeric.
         """
-        fitted, d, over = self._require()[0], len(self.space), ("chain", "draw")
-        values, labels = np.exp(fitted.parameters), np.array(fitted.candidates)[fitted.chosen]
+        surface, chains, d, over = main_surface(self.surrogate), self._chains(), len(self.space), ("chain", "draw")
+        values = np.exp(chains.shared(d))
         data = {"length_scales": ((*over, "factor"), values[..., :d]), "variance": (over, values[..., d])}
         if values.shape[-1] > d + 1:
             data["noise_multiplier"] = over, values[..., d + 1]
-        coords = {name: np.arange(size) for name, size in zip(over, fitted.chosen.shape, strict=True)}
-        labelled = {"factor": self.space.names, "kernel": (over, labels[..., 0]), "link": (over, labels[..., 1])}
-        return xr.Dataset(data, coords={**coords, **labelled})
+        forms = [(s.kernel.name, seen.link.label, TRENDS[s.trend.degree], s.geometry.name) for seen, s in surface.forms]
+        coords: dict[str, Any] = {name: np.arange(size) for name, size in zip(over, chains.chosen.shape, strict=True)}
+        for name, labels in zip(("kernel", "link", "trend", "geometry"), np.transpose(forms), strict=True):
+            coords[name] = over, labels[chains.chosen]
+        return xr.Dataset(data, coords | {"factor": self.space.names}, attrs={"likelihood": surface.likelihood.name})
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as netCDF."""
-        storage.save(path, self._options(), self._require()[0])
+        storage.save(path, self._options(), self._require())
 
     @classmethod
+    @one_thread
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Open a model that `save` wrote."""
         options, fitted = storage.load(path)
         model = cls(**options)
-        model._adopt(fitted)
+        model._fitted = fitted
         return model
 
 

@@ -1,134 +1,132 @@
-"""Predictions on the unit cube that integrate over kernels, links and parameters."""
+"""One smooth surface: predictions that integrate over links, trends, kernels and their parameters."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.optimize.elementwise import find_root
+from scipy.special import ndtri
 
 from rsm.checks import Array
-from rsm.model.observations import Observations
+from rsm.model.chains import Chains
+from rsm.model.components import Component, MixedBelief, average, run_noises
+from rsm.model.gaps import widest_gap
+from rsm.model.likelihoods.base import Estimate, Observations
+from rsm.model.links import Identity
 from rsm.model.process import Process
+from rsm.model.sites import Sites, root_mean_square
+from rsm.model.structure import Structure
+from rsm.model.surrogate import Bounds, Path, Surrogate
 
-_LARGEST_EXPONENT = 340.0
+_OUTGROWN = 3  # times the range of the site means on which the parameters were tuned
+_WILD = 4.0  # standard errors between a run and what the other sites predict for it
+_TRIFLE = 0.01  # of the spread between sites: an error this small is no rare event
+_QUANTILE_ERROR = 1e-6  # in probability
 
-
-@dataclass(frozen=True)
-class Component:
-    """One process, and the way back from its ``z`` to the response."""
-
-    seen: Observations
-    process: Process
-
-    def response(self, z: Array) -> Array:
-        """The response that ``z`` stands for."""
-        value = self.seen.centre + self.seen.scale * z
-        return self.seen.sign * np.exp(np.minimum(value, _LARGEST_EXPONENT)) if self.seen.link == "log" else value
-
-    def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
-        """The response's mean and variance, from those of a normal ``z``."""
-        scale = self.seen.scale
-        if self.seen.link == "identity":
-            return self.response(mean), scale**2 * variance
-        variance = np.minimum(scale**2 * variance, 25)
-        expected = self.response(mean + variance / scale / 2)
-        return expected, expected**2 * np.expm1(variance)
-
-    def below(self, bound: Array | float, mean: Array, variance: Array) -> Array:
-        """The probability that the response is below ``bound``, for a normal ``z``."""
-        seen = self.seen
-        value = np.log(np.maximum(seen.sign * bound, 1e-300)) if seen.link == "log" else bound
-        return ndtr(seen.sign * ((value - seen.centre) / seen.scale - mean) / np.sqrt(variance))
+Form = tuple[Observations, Structure]
+"""A candidate without its parameters."""
 
 
-class Mixture:
-    """Weighted components. Points are (m, d), and results (m,) unless stated."""
+class Mixture(Surrogate):
+    """Weighted components. Where chains drew them, ``chains`` holds all draws and ``forms`` their candidates."""
 
-    def __init__(self, components: list[Component], weights: Array) -> None:
-        self.components, self.weights = components, weights / weights.sum()
-        self.sites = components[0].seen.sites
+    def __init__(
+        self, components: list[Component], weights: Array, chains: Chains | None = None, forms: Sequence[Form] = ()
+    ) -> None:
+        self.components, self.weights, self.chains, self.forms = components, weights / weights.sum(), chains, forms
+        self.sites, self.likelihood = components[0].seen.sites, components[0].seen.likelihood
+
+    @property
+    def deterministic(self) -> bool:
+        return self.sites.deterministic and not self.components[0].seen.run_noise.level
 
     def mean(self, points: Array) -> Array:
-        """The posterior mean of the mean response."""
-        means = [
-            c.moments(*c.process.moments(points))[0] if c.seen.link == "log" else c.response(c.process.mean(points))
-            for c in self.components
-        ]
-        return self.average(np.array(means))
+        def expected(component: Component) -> Array:
+            link, process = component.seen.link, component.process
+            if isinstance(link, Identity):  # the variance would cost n times as much
+                return link.response(process.mean(points))
+            return link.moments(*process.moments(points))[0]
 
-    def average(self, values: Array) -> Array:
-        """The weighted mean over components, without rounding error where the values share a large offset."""
-        return values[0] + self.weights @ (values - values[0])
+        return average(np.array([expected(component) for component in self.components]), self.weights)
 
     def pool(self, moments: list[tuple[Array, Array]]) -> tuple[Array, Array]:
-        """Mean and variance of the mixture: the mean of the variances plus the variance of the means."""
-        means, variances = np.swapaxes(moments, 0, 1)
-        mean = self.average(means)
-        return mean, self.weights @ (variances + (means - mean) ** 2)
+        """The mixture's mean and standard deviation: the mean of the variances plus the variance of the means."""
+        means, stds = np.swapaxes(moments, 0, 1)
+        mean = average(means, self.weights)
+        return mean, root_mean_square(np.hypot(stds, means - mean), self.weights)
 
     def moments(self, points: Array) -> tuple[Array, Array]:
-        """The posterior mean and variance of the mean response."""
-        return self.pool([c.moments(*c.process.moments(points)) for c in self.components])
+        return self.pool([c.seen.link.moments(*c.process.moments(points)) for c in self.components])
 
-    def between(self, points: Array, low: float | None, high: float | None) -> Array:
-        """The probability that the mean response lies within the bounds; ``None`` leaves a side open."""
-        total = np.zeros(len(points))
-        for weight, component in zip(self.weights, self.components, strict=True):
-            total += weight * within(component, *component.process.moments(points), low, high)
-        return total
+    def between(self, points: Array, bounds: Bounds) -> Array:
+        return self.weights @ [c.between(bounds, *c.process.moments(points)) for c in self.components]
 
     def interval(self, points: Array, level: float) -> tuple[Array, Array]:
-        """Equal-tailed quantiles of the mixture, by bisection between those of its components."""
         latent = [(c, *c.process.moments(points)) for c in self.components]
-        ends = []
-        for tail in ((1 - level) / 2, (1 + level) / 2):
-            each = np.array([c.response(m + c.seen.sign * ndtri(tail) * np.sqrt(v)) for c, m, v in latent])
-            low, high = each.min(0), each.max(0)
-            for _ in range(18):
-                middle = (low + high) / 2
-                short = self.weights @ np.array([c.below(middle, m, v) for c, m, v in latent]) < tail
-                low, high = np.where(short, middle, low), np.where(short, high, middle)
-            ends.append((low + high) / 2)
-        return ends[0], ends[1]
 
-    def run_variance(self, points: Array) -> Array:
-        """The variance of one run about its mean."""
-        shapes: dict[str, Array] = {}
-        total = np.zeros(len(points))
-        for weight, component in zip(self.weights, self.components, strict=True):
-            seen, process = component.seen, component.process
-            if seen.link not in shapes:
-                shapes[seen.link] = seen.run_noise(points)
-            size = component.response(process.mean(points)) ** 2 if seen.link == "log" else 1.0
-            total += weight * process.multiplier * shapes[seen.link] * size
-        return total
+        def quantile(probability: float) -> Array:
+            """It lies between those of the components."""
+            each = np.array([c.seen.link.response(mean + ndtri(probability) * np.sqrt(v)) for c, mean, v in latent])
+            low, width = each.min(0), np.ptp(each, axis=0)
 
-    def _deal(self, count: int, rng: np.random.Generator) -> np.ndarray:
+            def excess(share: Array, rows: np.ndarray) -> Array:
+                bound = low[rows] + share * width[rows]
+                return self.weights @ [c.below(bound, mean[rows], v[rows]) for c, mean, v in latent] - probability
+
+            found = find_root(excess, (0.0, 1.0), args=(np.arange(len(low)),), tolerances={"fatol": _QUANTILE_ERROR})
+            return low + width * np.where(found.success, found.x, 0.5)  # rounding can close a bracket
+
+        return quantile((1 - level) / 2), quantile((1 + level) / 2)
+
+    def run_std(self, points: Array) -> Array:
+        stds = []
+        for component, run_noise in zip(self.components, run_noises(self.components, points), strict=True):
+            z = component.process.mean(points)
+            stds.append(np.sqrt(component.run_variance(run_noise, z)) * np.exp(component.seen.link.log_slope(z)))
+        return root_mean_square(np.array(stds), self.weights)
+
+    def _deal(self, count: int, rng: np.random.Generator) -> list[tuple[Component, int]]:
         """How many of ``count`` draws fall to each component, by systematic sampling."""
         picks = np.searchsorted(np.cumsum(self.weights)[:-1], (np.arange(count) + rng.random()) / count)
-        return np.bincount(picks, minlength=len(self.weights))
+        return [
+            (self.components[pick], share) for pick, share in zip(*np.unique(picks, return_counts=True), strict=True)
+        ]
 
     def sample(self, points: Array, count: int, rng: np.random.Generator) -> Array:
-        """Joint draws of the mean response, (count, m)."""
-        shares = zip(self.components, self._deal(count, rng), strict=True)
-        return rng.permutation(np.vstack([c.response(c.process.sample(points, n, rng)) for c, n in shares if n]))
+        draws = [c.seen.link.response(c.process.sample(points, share, rng)) for c, share in self._deal(count, rng)]
+        return rng.permutation(np.vstack(draws))
 
-    def paths(self, count: int, rng: np.random.Generator) -> list[Callable[[Array], Array]]:
-        """Draws of the whole surface, as functions."""
-
-        def path(component: Component) -> Callable[[Array], Array]:
+    def paths(self, count: int, rng: np.random.Generator) -> list[Path]:
+        def path(component: Component) -> Path:
             latent = component.process.path(rng)
-            return lambda points: component.response(latent(points))
+            return lambda points: component.seen.link.response(latent(points))
 
-        return [path(c) for c, share in zip(self.components, self._deal(count, rng), strict=True) for _ in range(share)]
+        return [path(component) for component, share in self._deal(count, rng) for _ in range(share)]
 
+    def belief(self, points: Array, references: int = 0) -> MixedBelief:
+        return MixedBelief(self.components, self.weights, points, references)
 
-def within(component: Component, mean: Array, variance: Array, low: float | None, high: float | None) -> Array:
-    """The probability that a component's response lies within bounds. One that is known to sit on a bound meets it."""
-    slack = 1e-3 * component.seen.scale if not component.seen.run_noise.level else 0.0
+    def estimate(self, point: Array, fresh: Array) -> Estimate:
+        return self.likelihood.estimate(fresh, float(self.mean(point[None])[0]), float(self.run_std(point[None])[0]))
 
-    def eased(bound: float, side: int) -> Array:
-        margin = slack * (abs(bound) if component.seen.link == "log" else 1) * (variance < 1e-7)
-        return component.below(bound + side * margin, mean, variance)
+    def condition(self, sites: Sites) -> "Mixture | None":
+        gap = widest_gap(sites)
+        if gap and not widest_gap(self.sites):
+            return None
+        before = {component.seen.link: component.seen for component in self.components}
+        suits = all(self.likelihood.admits(sites, link) for link in before)
+        same_kind = sites.std.any() == self.sites.std.any()
+        if not (suits and same_kind) or np.ptp(sites.mean) > _OUTGROWN * np.ptp(self.sites.mean):
+            return None
+        after = {link: self.likelihood.observe(sites, link, seen) for link, seen in before.items()}
+        components = []
+        for component in self.components:
+            seen, old = after[component.seen.link], component.process
+            components.append(Component(seen, Process(old.structure, old.parameters, seen.values, old.multiplier)))
+        return Mixture(components, self.weights)
 
-    return (np.ones(len(mean)) if high is None else eased(high, 1)) - (0 if low is None else eased(low, -1))
+    def doubtful(self) -> Array:
+        if self.sites.std.any():  # the noise is known of already
+            return self.sites.x[:0]
+        error, variance = self.components[0].process.solver.leave_one_out()
+        surprise = np.abs(error) / np.hypot(np.sqrt(variance), _TRIFLE) * (self.sites.count == 1)
+        return self.sites.x[(surprise == surprise.max()) & (surprise > _WILD)]

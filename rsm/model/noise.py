@@ -3,14 +3,24 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.special import digamma, polygamma
 
 from rsm.checks import Array
+from rsm.model.kernels import KERNELS
 from rsm.model.posterior import Posterior
 from rsm.model.process import Process
+from rsm.model.solvers import Values
+from rsm.model.structure import Frame, Structure
 from rsm.model.trend import Trend
 
 _NEWTON_STEPS = 4
+_MOST_SITES, _POOLS = 1200, 600  # past so many sites, they are pooled into so many
+_NO_FREEDOM = 1e-3  # an estimate with less says nothing
+_ROUNDING = 1e-20  # of the largest variance: smaller ones are ties
+_TIE = 0.1  # of the smallest real variance, which stands for a tie on the log scale
+_HEAVY_TAILS = 0.3  # the prior spread of a log multiplier, which lets s² scatter more than that of normal runs
+_WIDEST = 1.0  # the most variance of the log that raises a prediction, far from any site
 
 
 @dataclass(frozen=True)
@@ -24,12 +34,20 @@ class Noise:
         if self.process is None:
             return np.full(len(points), self.level)
         mean, variance = self.process.moments(points)
-        return self.level * np.exp(mean + np.minimum(variance, 1) / 2)
+        return self.level * np.exp(mean + np.minimum(variance, _WIDEST) / 2)
 
 
-def log_variance_process(x: Array, z: Array, noise: Array, parameters: Array) -> Process:
-    """The process under `Noise`."""
-    return Process(Posterior("matern52", x, z, noise, 0, Trend("constant", x)), parameters)
+def plain_structure(x: Array, kernel: str = "matern52") -> Structure:
+    """An even process about a constant, for a surface that only serves another."""
+    return Structure(KERNELS[kernel], Trend.weighed(0, x.shape[1]), Frame.around(x))
+
+
+def _pooled(x: Array, variance: Array, half: Array) -> tuple[Array, Array, Array]:
+    """Neighbouring sites as one. Noise varies slowly, and its estimates are rough, so little is lost."""
+    cell = KDTree(x[np.random.default_rng(0).permutation(len(x))[:_POOLS]]).query(x)[1]
+    total = np.bincount(cell, half)
+    centres = np.column_stack([np.bincount(cell, half * column) for column in x.T]) / total[:, None]
+    return centres, np.bincount(cell, half * variance) / total, total
 
 
 def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = None) -> Noise:
@@ -39,25 +57,27 @@ def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = 
     parameters, unless ``like`` gives them. Newton's method then moves to the mode under the exact gamma likelihood,
     which uses few replicates better and does not need normal runs to find their variance.
     """
-    used = half_freedom > 1e-3
+    used = half_freedom > _NO_FREEDOM
     x, variance, half = x[used], variance[used], half_freedom[used]
     if not variance.any():
         return Noise(0.0)
-    if len(x) < 3:
+    if len(x) > _MOST_SITES:
+        x, variance, half = _pooled(x, variance, half)
+    if len(x) < 3 or (like and not like.process):
         return Noise(float(np.average(variance, weights=half)))
-    real = variance > 1e-20 * variance.max()
-    variance = np.where(real, variance, 0.1 * variance[real].min())
+    real = variance > _ROUNDING * variance.max()
+    variance = np.where(real, variance, _TIE * variance[real].min())
     level, shape = float(np.exp(np.log(variance).mean())), np.maximum(half, 0.5)
-    z, noise = np.log(variance / level) - digamma(shape) + np.log(shape), polygamma(1, shape) * shape / half
+    values = Values(x, np.log(variance / level) - digamma(shape) + np.log(shape), polygamma(1, shape) * shape / half)
     if like and like.process:
-        parameters = like.process.parameters
+        structure, parameters = like.process.structure, like.process.parameters
     else:
-        # The multiplier lets heavy-tailed runs scatter s² more than normal ones would.
-        parameters = Posterior("matern52", x, z, noise, 0.3, Trend("constant", x)).mode()[:-1]
-    process = log_variance_process(x, z, noise, parameters)
+        structure = plain_structure(x)
+        parameters = Posterior(structure, values, _HEAVY_TAILS).mode().parameters[:-1]
+    process = Process(structure, parameters, values)
     for _ in range(_NEWTON_STEPS):
-        fitted = process.posterior.z - process.posterior.noise * process.solution.weights
+        fitted = process.fitted()
         ratio = variance / level * np.exp(-fitted)
         curvature = np.maximum(ratio, 1)
-        process = log_variance_process(x, fitted + (ratio - 1) / curvature, 1 / (half * curvature), parameters)
+        process = Process(structure, parameters, Values(x, fitted + (ratio - 1) / curvature, 1 / (half * curvature)))
     return Noise(level, process)

@@ -1,14 +1,49 @@
-"""Normal priors on the log parameters, for unit-cube inputs and standardised outputs."""
+"""Every prior of the model, as normal distributions.
 
-import numpy as np
+Inputs are in units of the sites' extent along each factor, and outputs are standardised.
+"""
 
-from rsm.checks import Array
-
-UNMEASURED_NOISE = 0.02, 2.5
-"""Where no replicate measures the noise: the median of its variance, and the standard deviation of the log."""
+import math
+from typing import NamedTuple
 
 
-def prior(d: int, noise_spread: float) -> tuple[Array, Array]:
-    """Means and standard deviations. ``noise_spread`` is that of the noise's log multiplier; 0 leaves it out."""
-    size = d + 1 + (noise_spread > 0)
-    return np.r_[np.full(d, np.log(0.5 * np.sqrt(d))), 0, 0][:size], np.r_[np.full(d, 1.25), 2, noise_spread][:size]
+class Normal(NamedTuple):
+    """A mean and a standard deviation."""
+
+    mean: float
+    std: float
+
+
+def log_length(d: int) -> Normal:
+    """Half the diagonal, within a factor of 12: distances grow as √d (Hvarfner, Hellsten and Nardi 2024)."""
+    return Normal(math.log(0.5 * math.sqrt(d)), 1.25)
+
+
+LOG_VARIANCE = Normal(0, 2)
+"""Of a process that carries the whole surface."""
+
+LOG_VARIANCE_ABOUT_TREND = Normal(-2, 3)
+"""Of a process about a weighed trend, which may leave it almost nothing to explain."""
+
+SLANT = Normal(0, 2)
+"""A factor's weight in a slanted coordinate: how many length scales its whole extent covers."""
+
+BEND = Normal(0, 2)
+"""The log of how many times shorter a length scale is at the top of its factor than at the bottom."""
+
+TILT = Normal(0, 1)
+"""The log of how many times larger the standard deviation is at the top of a factor than at the bottom."""
+
+LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
+"""Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""
+
+PROBITS = 1.5
+"""To a unit of a latent probability, which no spread of the runs can standardise: ±1 spans 7% to 93%."""
+
+LEVEL_STD = 1.5
+"""Of the constant term of a latent probability. Under a flat prior, runs that all agree would drive it to infinity."""
+
+
+def coefficient_std(d: int) -> float:
+    """Of a weighed trend's terms, for factors coded to ±1: together the slopes can explain all of the variation."""
+    return 2 / math.sqrt(d)

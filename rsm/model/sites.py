@@ -1,6 +1,7 @@
 """Runs reduced to their distinct settings, so that cost follows sites and not runs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -9,31 +10,116 @@ from scipy.spatial import KDTree
 
 from rsm.checks import Array
 from rsm.errors import InputError
+from rsm.space.sampling import inside
 
-MAX_SITES = 3000
+MAX_SITES = 100_000
 SAME = 1e-6  # of each factor's range
+LARGEST = 1e290
+"""Larger runs count as this, so that their sums and spreads stay finite."""
+
+_FEWEST_TIES, _TIES_BY_CHANCE = 3, 0.01  # ties between replicates, and how unlikely, that show there is no noise
+_MOST_TUNED, _SAMPLE = 1200, 500  # the time to tune grows as the cube of the sites, and its gain hardly at all
+
+
+def root_mean_square(values: Array, weights: Array | None = None) -> Array:
+    """Along the first axis, for values whose squares would overflow or vanish."""
+    largest = np.abs(values).max(0)
+    largest = np.where(largest > 0, largest, 1)
+    return largest * np.sqrt(np.average(np.square(values / largest), axis=0, weights=weights))
+
+
+def spread_of(values: Array) -> float:
+    """The standard deviation, likewise."""
+    return float(root_mean_square(values - values.mean()))
 
 
 @dataclass(frozen=True)
 class Sites:
-    """``x`` is (n, d), the rest (n,). ``variance`` is one run's: the user's if ``known``, else the sample's (or 0)."""
+    """Distinct settings and their runs.
+
+    Attributes
+    ----------
+    x, mean, count
+        The sites, (n, d), and the mean and number of the runs at each.
+    std
+        One run's standard deviation at each: from the user's if there are ``errors``, else the sample's (or 0).
+    runs, site, errors
+        Each run's value, the position of its site, and its standard deviation if the user gave one.
+    """
 
     x: Array
     mean: Array
-    variance: Array
+    std: Array
     count: Array
-    known: bool = False
+    runs: Array
+    site: np.ndarray
+    errors: Array | None
+
+    @classmethod
+    def of(cls, x: Array, site: np.ndarray, runs: Array, errors: Array | None = None) -> "Sites":
+        """Summarise runs, given each one's position in ``x``. Sites without a run are dropped."""
+        used, first, site = np.unique(site, return_index=True, return_inverse=True)
+        count, base = np.bincount(site).astype(float), runs[first]
+        offsets = runs - base[site]  # identical replicates then have exactly no variance
+        if errors is None:
+            shift, unit = np.bincount(site, offsets) / count, _largest(np.abs(offsets), site)
+            squares = np.bincount(site, np.square((offsets - shift[site]) / unit[site]))
+            return cls(
+                x[used], base + shift, unit * np.sqrt(squares / np.maximum(count - 1, 1)), count, runs, site, None
+            )
+        exact, unit = np.bincount(site, errors == 0) > 0, _largest(errors, site)
+        weight = np.where(exact[site], errors == 0, np.square(unit[site] / np.where(errors > 0, errors, unit[site])))
+        total = np.bincount(site, weight)
+        mean = base + np.bincount(site, weight * offsets) / total
+        return cls(x[used], mean, np.where(exact, 0, unit * np.sqrt(count / total)), count, runs, site, errors)
+
+    def where(self, chosen: np.ndarray) -> "Sites":
+        """With only the runs that a mask picks. If the others' replicates show that there is no noise, that holds."""
+        errors = np.zeros(len(self.runs)) if self.deterministic else self.errors
+        return Sites.of(self.x, self.site[chosen], self.runs[chosen], None if errors is None else errors[chosen])
+
+    def within(self, box: Array) -> "Sites":
+        """With only the sites between a box's two corners."""
+        return self.where(inside(box, self.x)[self.site])
+
+    def thinned(self) -> "Sites":
+        """These, or where they are too many to tune a model on, a random sample with the extreme ones added."""
+        if len(self.x) <= _MOST_TUNED:
+            return self
+        kept = np.random.default_rng(0).permutation(len(self.x)) < _SAMPLE
+        kept[[self.mean.argmin(), self.mean.argmax(), self.site[self.runs.argmin()], self.site[self.runs.argmax()]]] = (
+            True
+        )
+        return self.where(kept[self.site])
 
     @property
+    def known(self) -> bool:
+        """Whether the user gave each run's noise."""
+        return self.errors is not None
+
+    @cached_property
+    def spread(self) -> float:
+        """A unit for the response: the spread between the sites, if they have any."""
+        return spread_of(self.mean) or 1.0
+
+    @cached_property
     def deterministic(self) -> bool:
         """Whether the user says that there is no noise, or replicates tie more than chance explains.
 
         Counts of a rare event tie too, but then so do different sites: their ties give the chance.
         """
-        if self.variance.any() or self.known:
-            return not self.variance.any()
-        shares, ties = np.unique(self.mean, return_counts=True)[1] / len(self.mean), (self.count - 1).sum()
-        return bool(ties >= 3 and (shares @ shares) ** ties < 0.01)
+        if self.std.any() or self.known:
+            return not self.std.any()
+        shares = np.unique(self.mean, return_counts=True)[1] / len(self.mean)
+        ties = (self.count - 1).sum()
+        return bool(ties >= _FEWEST_TIES and (shares @ shares) ** ties < _TIES_BY_CHANCE)
+
+
+def _largest(sizes: Array, site: np.ndarray) -> Array:
+    """The largest size at each site, or 1 where all are 0."""
+    largest = np.zeros(site.max() + 1)
+    np.maximum.at(largest, site, sizes)
+    return np.where(largest > 0, largest, 1)
 
 
 def enough_sites(d: int) -> int:
@@ -51,23 +137,13 @@ def group(points: Array) -> tuple[Array, np.ndarray]:
     return points[first[np.unique(merged, return_index=True)[1]]], merged[site.ravel()]
 
 
-def collapse(points: Array, values: Array, variance: Array | None = None) -> Sites:
+def collapse(points: Array, values: Array, errors: Array | None = None) -> Sites:
     """Summarise runs by site. The result does not depend on their order, to the last bit."""
     order = np.lexsort([values, *points.T])
-    points, values = points[order], values[order]
-    x, site = group(points)
+    x, site = group(points[order])
     if len(x) > MAX_SITES:
         raise InputError(
             f"{len(x):,} distinct settings are past the limit of {MAX_SITES:,}; "
             "fit a subset, or round the factors so that close runs become replicates"
         )
-    count, base = np.bincount(site).astype(float), values[np.unique(site, return_index=True)[1]]
-    offsets = values - base[site]  # identical replicates then have exactly no variance
-    if variance is None:
-        shift = np.bincount(site, offsets) / count
-        return Sites(x, base + shift, np.bincount(site, (offsets - shift[site]) ** 2) / np.maximum(count - 1, 1), count)
-    variance = variance[order]
-    exact = np.bincount(site, variance == 0) > 0
-    weight = np.where(exact[site], variance == 0, 1 / np.where(variance > 0, variance, 1))
-    total = np.bincount(site, weight)
-    return Sites(x, base + np.bincount(site, weight * offsets) / total, np.where(exact, 0, count / total), count, True)
+    return Sites.of(x, site, np.clip(values[order], -LARGEST, LARGEST), None if errors is None else errors[order])

@@ -1,92 +1,181 @@
-"""A fitted model as netCDF. The file holds what predictions need, so opening it fits nothing."""
+"""A fitted model as netCDF. The file holds what predictions need, so opening it fits nothing.
+
+The attribute ``model`` is JSON, in which each array is replaced by the name of the variable that holds it.
+"""
 
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model.noise import Noise, log_variance_process
-from rsm.model.observations import Observations
+from rsm.model import format1
+from rsm.model.chains import Chains
+from rsm.model.fitting import from_chains
+from rsm.model.gaps import Gap
+from rsm.model.kernels import KERNELS
+from rsm.model.likelihoods.base import Observations
+from rsm.model.likelihoods.choice import LIKELIHOODS
+from rsm.model.links import LINKS
+from rsm.model.mixture import Mixture
+from rsm.model.noise import Noise
+from rsm.model.process import Process
+from rsm.model.regimes import REGIMES, Regimes
 from rsm.model.sites import Sites
+from rsm.model.solvers import Values
+from rsm.model.structure import GEOMETRIES, Frame, Structure
+from rsm.model.surrogate import Surrogate
 from rsm.model.trend import Trend
 from rsm.space.space import Space
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+Record = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """All that a fit finds. ``chosen`` (chain, draw) indexes ``candidates``, each a kernel and a key of ``seen``."""
+class Fitted(NamedTuple):
+    """All that a fit finds. ``named`` says whether the factors' names were the user's."""
 
     space: Space
     named: bool
-    seen: dict[str, Observations]
-    candidates: list[tuple[str, str]]
-    chosen: np.ndarray
-    parameters: Array
+    surrogate: Surrogate
 
 
-def save(path: str | os.PathLike[str], options: dict[str, Any], fitted: Fitted) -> None:
+def save(path: str | os.PathLike[str], options: Record, fitted: Fitted) -> None:
     """Write beside ``path`` and then rename, so that a failure leaves an older file whole."""
-    sites = next(iter(fitted.seen.values())).sites
-    data: dict[str, Any] = {
-        "x": (("site", "factor"), sites.x),
-        **{name: ("site", getattr(sites, name)) for name in ("mean", "variance", "count")},
-        "chosen": (("chain", "draw"), fitted.chosen),
-        "parameters": (("chain", "draw", "parameter"), fitted.parameters),
-    }
-    links = {}
-    for link, seen in fitted.seen.items():
-        links[link] = [seen.centre, seen.scale, seen.noise_spread, seen.run_noise.level]
-        data |= {f"{link}_z": ("site", seen.z), f"{link}_noise": ("site", seen.noise)}
-        if process := seen.run_noise.process:
-            data |= {
-                f"{link}_variance_x": ((f"{link}_site", "factor"), process.posterior.x),
-                f"{link}_variance_z": (f"{link}_site", process.posterior.z),
-                f"{link}_variance_noise": (f"{link}_site", process.posterior.noise),
-                f"{link}_variance_parameters": ("variance_parameter", process.parameters),
-            }
-    model = {
-        "options": options,
-        "factors": fitted.space.describe(),
-        "named": fitted.named,
-        "known": sites.known,
-        "links": links,
-        "candidates": fitted.candidates,
-    }
+    variables: Record = {}
+
+    def as_variable(array: np.ndarray) -> Record:
+        name = f"array_{len(variables)}"
+        variables[name] = [f"size_{size}_axis_{axis}" for axis, size in enumerate(array.shape)], array
+        return {"variable": [name]}
+
+    model = {"options": options, "factors": fitted.space.describe(), "named": fitted.named}
+    text = json.dumps(model | {"surrogate": _describe(fitted.surrogate)}, default=as_variable)
     partial = Path(f"{os.fspath(path)}.partial")
-    xr.Dataset(data, attrs={"format_version": FORMAT_VERSION, "model": json.dumps(model)}).to_netcdf(
-        partial, engine="h5netcdf"
-    )
+    xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "model": text}).to_netcdf(partial, engine="h5netcdf")
     partial.replace(path)
 
 
-def load(path: str | os.PathLike[str]) -> tuple[dict[str, Any], Fitted]:
-    """Undo `save`."""
+def load(path: str | os.PathLike[str]) -> tuple[Record, Fitted]:
+    """Undo `save`, for a file of any version so far."""
     try:
         stored = xr.load_dataset(path, engine="h5netcdf")
-        version, model = stored.attrs["format_version"], stored.attrs["model"]
+        version, text = stored.attrs["format_version"], stored.attrs["model"]
     except FileNotFoundError:
         raise
     except (OSError, KeyError, ValueError):
         raise InputError(f"{path} is not a whole model file; give one that Kriging.save wrote") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version} and this rsm reads up to {FORMAT_VERSION}; upgrade rsm")
-    model, data = json.loads(model), {name: stored[name].values for name in stored}
-    sites = Sites(data["x"], data["mean"], data["variance"], data["count"], model["known"])
-    trend, seen = Trend(model["options"]["trend"], sites.x), {}
-    for link, (centre, scale, spread, level) in model["links"].items():
-        parts = [data.get(f"{link}_variance_{part}") for part in ("x", "z", "noise", "parameters")]
-        noise = Noise(level, log_variance_process(*map(np.asarray, parts)) if parts[0] is not None else None)
-        seen[link] = Observations(
-            sites, trend, link, centre, scale, data[f"{link}_z"], data[f"{link}_noise"], spread, noise
+
+    def with_arrays(record: Record) -> Any:
+        return stored[record["variable"][0]].values if isinstance(record.get("variable"), list) else record
+
+    model = format1.migrate(json.loads(text), stored) if version == 1 else json.loads(text, object_hook=with_arrays)
+    return model["options"], Fitted(Space.restore(model["factors"]), model["named"], _restore(model["surrogate"]))
+
+
+def _describe(model: Surrogate) -> Record:
+    sites = model.sites
+    record: Record = {
+        "sites": {
+            "x": sites.x,
+            "mean": sites.mean,
+            "std": sites.std,
+            "count": sites.count,
+            "runs": sites.runs,
+            "site": sites.site,
+            "errors": sites.errors,
+        }
+    }
+    if isinstance(model, Regimes):
+        parts = {"ordinary": _describe(model.ordinary), "far": _describe(model.far), "switch": _describe(model.switch)}
+        return record | parts | {"kind": model.name, "threshold": model.gap.threshold, "side": model.gap.side}
+    assert isinstance(model, Mixture) and model.chains
+    observed = {seen.link: seen for seen, _ in model.forms}
+    return record | {
+        "kind": "smooth",
+        "likelihood": {"name": model.likelihood.name, **asdict(model.likelihood)},
+        "observations": [_describe_observations(seen) for seen in observed.values()],
+        "forms": [[list(observed).index(seen.link), _describe_structure(structure)] for seen, structure in model.forms],
+        "chosen": model.chains.chosen,
+        "parameters": model.chains.parameters,
+    }
+
+
+def _restore(record: Record) -> Surrogate:
+    sites = Sites(**record["sites"])
+    if record["kind"] != "smooth":
+        ordinary, far, switch = (_restore(record[part]) for part in ("ordinary", "far", "switch"))
+        assert isinstance(switch, Mixture)
+        return REGIMES[record["kind"]](sites, Gap(record["threshold"], record["side"]), ordinary, far, switch)
+    likelihood = _named(LIKELIHOODS, **record["likelihood"])
+    observed = [
+        Observations(
+            sites,
+            likelihood,
+            _named(LINKS, **seen["link"]),
+            Values(sites.x, seen["z"], seen["noise"]),
+            Noise(seen["noise_level"], _restore_process(seen["noise_process"]) if seen["noise_process"] else None),
+            seen["noise_spread"],
         )
-    candidates = [(kernel, link) for kernel, link in model["candidates"]]
-    space = Space.restore(model["factors"])
-    return model["options"], Fitted(space, model["named"], seen, candidates, data["chosen"], data["parameters"])
+        for seen in record["observations"]
+    ]
+    forms = [(observed[index], _restore_structure(structure)) for index, structure in record["forms"]]
+    return from_chains(forms, Chains(record["chosen"], record["parameters"]))
+
+
+def _named(kinds: dict[str, Any], name: str, **fields: float) -> Any:
+    return kinds[name](**fields)
+
+
+def _describe_observations(seen: Observations) -> Record:
+    process = seen.run_noise.process
+    return {
+        "link": {"name": seen.link.name, **asdict(seen.link)},
+        "z": seen.values.z,
+        "noise": seen.values.noise,
+        "noise_spread": seen.noise_spread,
+        "noise_level": seen.run_noise.level,
+        "noise_process": _describe_process(process) if process else None,
+    }
+
+
+def _describe_process(process: Process) -> Record:
+    x, z, noise = process.values
+    return {
+        "structure": _describe_structure(process.structure),
+        "parameters": process.parameters,
+        "x": x,
+        "z": z,
+        "noise": noise,
+    }
+
+
+def _restore_process(record: Record) -> Process:
+    values = Values(record["x"], record["z"], record["noise"])
+    return Process(_restore_structure(record["structure"]), record["parameters"], values)
+
+
+def _describe_structure(structure: Structure) -> Record:
+    return {
+        "kernel": structure.kernel.name,
+        "geometry": structure.geometry.name,
+        "degree": structure.trend.degree,
+        "terms": structure.trend.terms,
+        "stiffness": structure.trend.stiffness,
+        "centre": structure.frame.centre,
+        "width": structure.frame.width,
+    }
+
+
+def _restore_structure(record: Record) -> Structure:
+    trend = Trend(record["degree"], record["terms"], record["stiffness"])
+    return Structure(
+        KERNELS[record["kernel"]], trend, Frame(record["centre"], record["width"]), GEOMETRIES[record["geometry"]]
+    )

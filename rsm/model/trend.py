@@ -1,10 +1,15 @@
-"""Polynomial terms."""
+"""Polynomial trends."""
+
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from rsm.checks import Array
+from rsm.model import priors
 
 TRENDS = ("constant", "linear", "quadratic")
+_SPANNED = 1e-6  # what is left of a column, per row, once others explain it
 
 
 def polynomial(coded: Array, degree: int) -> Array:
@@ -13,9 +18,12 @@ def polynomial(coded: Array, degree: int) -> Array:
     if degree >= 1:
         terms.append(coded)
     if degree >= 2:
-        first, second = np.triu_indices(coded.shape[1])
+        first, second = _pairs(coded.shape[1])
         terms.append(coded[:, first] * coded[:, second])
     return np.hstack(terms)
+
+
+_pairs = cache(np.triu_indices)
 
 
 def independent_terms(basis: Array) -> list[int]:
@@ -24,18 +32,33 @@ def independent_terms(basis: Array) -> list[int]:
     for index, column in enumerate(basis.T):
         rest = column - span @ (span.T @ column)
         rest -= span @ (span.T @ rest)
-        if np.linalg.norm(rest) > 1e-6 * np.sqrt(len(rest)):
+        if np.linalg.norm(rest) > _SPANNED * np.sqrt(len(rest)):
             kept.append(index)
             span = np.column_stack([span, rest / np.linalg.norm(rest)])
     return kept
 
 
+@dataclass(frozen=True)
 class Trend:
-    """The terms of a polynomial on the unit cube that the sites ``x`` can tell apart."""
+    """Some ``terms`` of a polynomial. ``stiffness`` is 1 over each coefficient's prior spread, or 0 if that is flat."""
 
-    def __init__(self, name: str, x: Array) -> None:
-        self.name, self.degree = name, TRENDS.index(name)
-        self.terms = independent_terms(polynomial(2 * x - 1, self.degree))
+    degree: int
+    terms: list[int]
+    stiffness: Array
 
-    def __call__(self, points: Array) -> Array:
-        return polynomial(2 * points - 1, self.degree)[:, self.terms]
+    @classmethod
+    def fixed(cls, degree: int, coded: Array) -> "Trend":
+        """A trend that the user vouches for: flat priors, on the terms that the sites can tell apart."""
+        terms = independent_terms(polynomial(coded, degree))
+        return cls(degree, terms, np.zeros(len(terms)))
+
+    @classmethod
+    def weighed(cls, degree: int, d: int, level_std: float = np.inf) -> "Trend":
+        """A trend with proper priors, so that its evidence can be compared with another's."""
+        count = polynomial(np.zeros((1, d)), degree).shape[1]
+        spreads = np.r_[level_std, np.full(count - 1, priors.coefficient_std(d))]
+        return cls(degree, list(range(count)), 1 / spreads)
+
+    def __call__(self, coded: Array) -> Array:
+        """The terms at points coded to ±1, (m, terms)."""
+        return polynomial(coded, self.degree)[:, self.terms]

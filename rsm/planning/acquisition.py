@@ -9,8 +9,7 @@ from rsm.model.sites import group
 from rsm.planning.survey import Survey
 from rsm.space.space import Setting
 
-_REPLICATE = 0.9  # a replicate wins at this share of the best new site's worth: it also measures the noise
-_PAIR = 0.3  # the noise share above which a new site gets two runs, for the same reason
+_AGAIN = 0.8  # of a point's worth, for each time that this round has it: a neighbour tells of the slope as well
 _TIE_BREAK = 1e-9  # keeps the candidates in some order where none is safe
 
 
@@ -45,24 +44,17 @@ def choose(
 
     candidates = goal.candidates(knowledge, rank, rng) if new_sites > 0 else survey.sites[:0]
     prospects = _prospects(goal, knowledge, survey, candidates)
-    best, first_site = goal.best_so_far(prospects), len(prospects.points) - len(survey.sites)
-    noisy = not knowledge.deterministic
+    best, points = goal.best_so_far(prospects), prospects.points
+    picks = np.zeros(len(points))
     settings: list[Setting] = []
     while len(settings) < runs:
-        worth = _worth(goal, prospects)
-        again = np.where(prospects.tried & noisy, worth, -np.inf)
-        new = np.where(~prospects.tried & (new_sites > 0), worth, -np.inf)
-        if again.max() == new.max() == -np.inf:
+        allowed = np.where(prospects.tried, not knowledge.deterministic, new_sites > 0)
+        worth = np.where(allowed, _worth(goal, prospects) * _AGAIN**picks, -np.inf)
+        index = int(worth.argmax())
+        if worth[index] == -np.inf:
             break
-        if again.max() >= _REPLICATE * new.max():
-            index, count = int(again.argmax()), 1
-        else:
-            index, new_sites = int(new.argmax()), new_sites - 1
-            paired = noisy and prospects.noise_share()[index] > _PAIR
-            count = min(2 if paired else 1, runs - len(settings))
-        if index < first_site:
-            settings += [knowledge.space.settings(prospects.points[index])] * count
-        else:
-            settings += [survey.settings[index - first_site]] * count
-        prospects.expect(index, count)
+        new_sites -= not prospects.tried[index]
+        picks[index] += 1
+        prospects.expect(index, 1)
+        settings.append(survey.setting_at(points[index]))
     return settings, best

@@ -9,7 +9,7 @@ from rsm.planning.problem import Problem
 from rsm.space.design import is_exact
 
 _PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 34  # of the budget, up to two runs at 17 sites for each factor
-_EXACT_SHARE = 0.55  # an exactly orthogonal design is preferred while it has this share of the sites wanted
+_EXACT_SHARE = 0.9  # an exactly orthogonal design is preferred while it has this share of the sites wanted
 _EARLY_REPLICATES = 3  # in round 0 at least, so that the first model can tell noise from signal
 
 
@@ -43,8 +43,8 @@ def pilot(problem: Problem, earlier_sites: int) -> tuple[Array, Array]:
     two_rounds = min(2 * problem.round_size, budget / 2)
     runs = max(usual, two_rounds) - 2 * earlier_sites
     sites = int(np.clip(runs // 2, _fewest_sites(d), site_limit(d) // 2))
-    exact = 2 ** ((sites - 1).bit_length() - 1) + 1
-    if exact >= max(_fewest_sites(d), _EXACT_SHARE * sites) and is_exact(exact, d):
+    exact = 2 ** ((sites - 1).bit_length() - 1) + 1  # the largest size of Ye's construction that fits
+    if max(_fewest_sites(d), _EXACT_SHARE * sites) <= exact and is_exact(exact, d):
         sites = exact
     replicates = max(2, int(runs // sites))
     extra = sites // 2 if replicates % 2 else min(_EARLY_REPLICATES, sites // 2)

@@ -9,17 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsm.model.quick import one_thread
 from rsm.model.sites import MAX_SITES
+from rsm.model.threads import one_thread
 from rsm.planning.acquisition import choose
 from rsm.planning.confirmation import confirm
 from rsm.planning.history import History, Round, run_seed
 from rsm.planning.pilot import pilot, site_limit
 from rsm.planning.problem import Problem
-from rsm.planning.replication import replicates
+from rsm.planning.replication import replicates, second_looks
 from rsm.planning.survey import Modeller, Survey
 from rsm.runs.runs import EARLIER, Run
 from rsm.space.space import Setting
+
+_WIDE_EVERY = 4  # rounds, of which one looks over the whole space even while the others keep to the best settings
 
 Plan = list[tuple[Round, list[Run]]]
 
@@ -87,7 +89,7 @@ class Planner:
         survey = Survey(problem, history, horizon)
         if left <= least_reserve or (left <= reserve and not _replicates_agree(survey)):
             return _SPENT
-        knowledge = self._modeller.knowledge(survey)
+        knowledge = self._modeller.knowledge(survey, focused=len(history.rounds) % _WIDE_EVERY > 0)
         deterministic = knowledge is not None and knowledge.deterministic
         size = min(problem.round_size, left - (least_reserve if deterministic else reserve))
         if size <= 0:
@@ -96,7 +98,7 @@ class Planner:
         if knowledge is None:
             return _Step(list(map(space.settings, space.spread(rng.random((size, len(space)))))))
         settings, unsettled = ([], False) if deterministic else replicates(problem, survey)
-        settings = settings[:size]
+        settings = (second_looks(knowledge, survey) + settings)[:size]
         if reason := goal.reached(knowledge):
             return _Step(settings, reason=None if settings or unsettled else reason)
         own_sites = len(set(survey.site[survey.runs.rounds != EARLIER]))
@@ -114,9 +116,7 @@ class Planner:
         problem = self.problem
         if not problem.goal.confirmation_size(problem.budget) or history.spent() >= problem.budget:
             return None
-        survey = Survey(problem, history, len(history.rounds))
-        knowledge = self._modeller.knowledge(survey, tune=True)
-        return confirm(problem, history, survey, knowledge, planned) if knowledge else None
+        return confirm(problem, history, self._modeller, planned)
 
 
 def _replicates_agree(survey: Survey) -> bool:

@@ -1,9 +1,10 @@
-"""Replicating a site until its mean is known to a relative error (Dahlem 2010, eq. 2.29)."""
+"""Replicates that are made whatever the goal: to check a wild run, or to know each mean to a relative error."""
 
 import numpy as np
 from scipy.special import stdtrit
 
 from rsm.checks import Array
+from rsm.goals.knowledge import Knowledge
 from rsm.planning.problem import Problem
 from rsm.planning.survey import Survey
 from rsm.runs.runs import EARLIER
@@ -11,6 +12,12 @@ from rsm.space.space import Setting
 
 MOST_REPLICATES = 50  # the rule alone would never end where the mean is near 0
 _FEWEST = 3  # two runs give too poor a variance to stop on
+
+
+def second_looks(knowledge: Knowledge, survey: Survey) -> list[Setting]:
+    """One more run where a lone run is so unlike its neighbours that it may have been a rare event."""
+    sites = (survey.site_at(point) for model in knowledge.models for point in model.doubtful())
+    return [survey.settings[site] for site in dict.fromkeys(sites) if site is not None and not survey.awaited[site]]
 
 
 def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
@@ -37,7 +44,8 @@ def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
 def _wanted(values: Array, attempts: int, relative_error: float) -> int:
     """How many more runs one site needs now. ``values`` is (good runs, responses); failures count in ``attempts``.
 
-    The site is done when t·s/√r ≤ γ′|ȳ| for every response, with γ′ = γ/(1 + γ). Until then its runs at most double,
+    By eq. 2.29 of Dahlem (2010),
+    the site is done when t·s/√r ≤ γ′|ȳ| for every response, with γ′ = γ/(1 + γ). Until then its runs at most double,
     because a variance from few runs is a poor guide.
     """
     runs = len(values)

@@ -1,20 +1,30 @@
 """A study's runs by site, and models of them that are cheap enough for every round."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rsm.checks import Array
+from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Knowledge
-from rsm.model.candidates import Candidate, weigh
 from rsm.model.failures import Failures
-from rsm.model.mixture import Mixture
-from rsm.model.quick import at_modes, still_fits
-from rsm.model.sites import collapse, group
+from rsm.model.fitting import fit
+from rsm.model.sites import SAME, collapse, group
+from rsm.model.surrogate import Surrogate
 from rsm.planning.history import History
 from rsm.planning.problem import Problem
 from rsm.runs.runs import Runs
+from rsm.space.space import Setting
 
 _GROWTH = 1.2  # parameters are tuned anew each time the runs grow by this factor
-_FEWEST_TUNED_RUNS, _FEWEST_TUNED_SITES = 60, 5  # below these each round tunes anew: it is cheap, and changes much
+_FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
+
+
+class _Models(NamedTuple):
+    """Of all the runs; and of those near the best settings, if that predicts them better."""
+
+    everywhere: Knowledge
+    near: Knowledge | None
 
 
 class Survey:
@@ -43,34 +53,62 @@ class Survey:
         # A site whose runs all failed is no longer unexplored, though the model has no value for it.
         self.awaited = np.maximum(pending, successes == 0)
 
+    def site_at(self, point: Array) -> int | None:
+        """The position of the site that a point is, if it is one."""
+        distances = np.abs(self.sites - point).max(1)
+        return int(distances.argmin()) if distances.min() < SAME else None
+
+    def setting_at(self, point: Array) -> Setting:
+        """A replicate has exactly the setting that was run before."""
+        site = self.site_at(point)
+        return self.runs.space.settings(point) if site is None else self.settings[site]
+
 
 class Modeller:
-    """Fits models for the planner. It remembers nothing that it could not work out again from the runs."""
+    """Fits models for the planner. It remembers nothing that it could not work out again from the runs.
+
+    Models are conditioned on all the runs, with forms and parameters tuned on a leading share that depends on their
+    number alone.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._tuned: dict[str, tuple[int, list[Candidate]]] = {}
+        self._tuned: tuple[int, _Models | None] = 0, None
 
-    def knowledge(self, survey: Survey, *, tune: bool = False) -> Knowledge | None:
-        """Models of the finished runs, or ``None`` if too few have succeeded. ``tune`` insists on new parameters."""
-        runs, constraints = survey.finished, self._problem.constraints
-        models = []
-        for name in [survey.response, *constraints]:
+    def knowledge(self, survey: Survey, *, focused: bool, tune: bool = False) -> Knowledge | None:
+        """Models of the finished runs, or ``None`` if too few have succeeded.
+
+        ``focused`` allows a model of the runs near the best settings alone, and ``tune`` insists on new parameters.
+        """
+        runs = survey.finished
+        size = int(_GROWTH ** int(np.log(max(len(runs), 1)) / np.log(_GROWTH)))
+        tuned = None
+        if not tune and size >= _FEWEST_TUNED_RUNS:
+            if self._tuned[0] != size:
+                self._tuned = size, self._fit(runs.where(np.arange(len(runs)) < size), survey.response)
+            tuned = self._tuned[1]
+        if tuned is None:
+            fitted = self._fit(runs, survey.response, focused)
+            return (fitted.near or fitted.everywhere) if fitted else None
+        return self._update(tuned.near if focused and tuned.near else tuned.everywhere, runs, survey.response)
+
+    def _fit(self, runs: Runs, response: str, focused: bool = True) -> _Models | None:
+        everywhere = self._update(None, runs, response)
+        if everywhere is None:
+            return None
+        return _Models(everywhere, refocused(self._problem.goal, everywhere) if focused else None)
+
+    def _update(self, old: Knowledge | None, runs: Runs, response: str) -> Knowledge | None:
+        """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
+        constraints, focus = self._problem.constraints, old.focus if old else None
+        models: list[Surrogate] = []
+        for position, name in enumerate([response, *constraints]):
             good = runs.good(name)
-            points, values = runs.points[good], runs.values(name)[good]
-            if len(group(points)[0]) < 2:
+            if len(group(runs.points[good])[0]) < 2:
                 return None
-            models.append(self._model(name, points, values, tune))
+            sites = collapse(runs.points[good], runs.values(name)[good])
+            sites = sites.within(focus) if focus is not None and name == response else sites
+            conditioned = old.models[position].condition(sites) if old else None
+            models.append(conditioned or fit(sites))
         bounded = list(map(Constraint, models[1:], constraints.values()))
-        return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed))
-
-    def _model(self, name: str, points: Array, values: Array, tune: bool) -> Mixture:
-        """Conditioned on all the runs, with parameters tuned on a leading share that depends on their number alone."""
-        sites = collapse(points, values)
-        size = int(_GROWTH ** int(np.log(len(values)) / np.log(_GROWTH)))
-        if not tune and size >= _FEWEST_TUNED_RUNS and len(group(points[:size])[0]) >= _FEWEST_TUNED_SITES:
-            if self._tuned.get(name, (0,))[0] != size:
-                self._tuned[name] = size, weigh(collapse(points[:size], values[:size]))
-            if still_fits(self._tuned[name][1], sites):
-                return at_modes(self._tuned[name][1], sites)
-        return at_modes(weigh(sites), sites)
+        return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed), focus)

@@ -98,7 +98,7 @@ def densities(result: Analyses, baseline: float | Mapping[str, float] | None = N
         names, points = [*names, "baseline"], [*points, result.space.locate(baseline, result.anchor)]
     elif baseline is not None:
         ax.axvline(baseline, color="black", linestyle="--", label="baseline")
-    draws = result.model.mixture.sample(np.array(points), 4000, np.random.default_rng(0)).T
+    draws = result.model.surrogate.sample(np.array(points), 4000, np.random.default_rng(0)).T
     wide = style.is_wide(draws)
     for name, values, colour in zip(
         names, np.log(draws) if wide else draws, (style.BLUE, style.RED, style.GREY), strict=False

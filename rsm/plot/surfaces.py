@@ -44,7 +44,7 @@ def _slice(result: Analyses, name: str, ax: Axes) -> Array:
     ax.fill_between(grid[name].values, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
     ax.plot(grid[name].values, mean, color=style.BLUE, marker="." if result.space.factors[name].integer else None)
     if len(result.space) == 1:
-        sites = result.model.mixture.sites
+        sites = result.model.surrogate.sites
         ax.plot(result.space.from_unit(sites.x)[:, 0], sites.mean, ".", color=style.GREY)
     if result.aim:
         ax.axvline(result.optimum.x[name], color=style.RED, linestyle="--", linewidth=1)
@@ -72,7 +72,7 @@ def _means(result: Analyses, x: str, y: str) -> tuple[Array, Array, Array]:
     space, line = result.space, np.linspace(0, 1, 33)
     grid = np.tile(result.anchor, (len(line), len(line), 1))
     grid[..., space.index(x)], grid[..., space.index(y)] = np.meshgrid(line, line)
-    mean = result.model.mixture.mean(grid.reshape(-1, len(space))).reshape(grid.shape[:2])
+    mean = result.model.surrogate.mean(grid.reshape(-1, len(space))).reshape(grid.shape[:2])
     return space.factors[x].from_unit(line), space.factors[y].from_unit(line), mean
 
 

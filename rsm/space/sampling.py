@@ -23,6 +23,11 @@ def cloud(centres: Array, radius: Array | float, count: int, rng: np.random.Gene
     return centres[:, None] + stride * moved * rng.standard_normal(shape)
 
 
+def inside(box: Array, points: Array) -> np.ndarray:
+    """Whether each point lies between a box's two corners."""
+    return np.maximum(box[0] - points, points - box[1]).max(1) <= 0
+
+
 def apart(points: Array, order: np.ndarray, count: int, distance: float) -> list[int]:
     """The first ``count`` of ``order`` that keep ``distance`` from those before them in some factor."""
     chosen: list[int] = []

@@ -217,7 +217,7 @@ def test_files_that_cannot_be_read_are_refused(tmp_path, model):
         ([0, 1, 2], [1, 2], "row 2 has no partner"),
         ([1, 1, 1], [1, 2, 3], "distinct settings"),
         ([], [], "must be"),
-        (np.arange(MAX_SITES + 1), np.arange(MAX_SITES + 1), "limit of 3,000"),
+        (np.arange(MAX_SITES + 1), np.arange(MAX_SITES + 1), "limit of 100,000"),
     ],
 )
 def test_bad_runs_are_refused(x, y, message):

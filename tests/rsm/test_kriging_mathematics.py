@@ -5,16 +5,23 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from rsm.model.candidates import Candidate, Joint, weigh
-from rsm.model.diagnostics import diagnose, run_chains
+from rsm.model import solvers
+from rsm.model.candidates import Options, first_candidate, weigh
+from rsm.model.chains import Joint, diagnose, run_chains
 from rsm.model.kernels import KERNELS
-from rsm.model.noise import Noise
-from rsm.model.observations import Observations
+from rsm.model.likelihoods.base import Observations
+from rsm.model.likelihoods.normal import Normal
+from rsm.model.links import Identity
+from rsm.model.noise import Noise, plain_structure
 from rsm.model.posterior import Posterior
 from rsm.model.process import Process
 from rsm.model.samplers import SAMPLERS
-from rsm.model.sites import Sites, collapse
-from rsm.model.trend import TRENDS, Trend
+from rsm.model.sites import collapse
+from rsm.model.solvers import Values
+from rsm.model.structure import GEOMETRIES, Frame, Structure
+from rsm.model.trend import Trend
+
+CUBE = Frame(np.full(2, 0.5), np.ones(2))
 
 
 def correlation(kernel, a, b, lengths):
@@ -41,55 +48,108 @@ def dense_density(kernel, x, z, noise, basis, parameters):
 def data():
     rng = np.random.default_rng(0)
     x = rng.random((25, 2))
-    return x, np.sin(5 * x[:, 0]) + x[:, 1] + 0.1 * rng.standard_normal(25), rng.uniform(0.01, 0.05, 25)
+    return Values(x, np.sin(5 * x[:, 0]) + x[:, 1] + 0.1 * rng.standard_normal(25), rng.uniform(0.01, 0.05, 25))
 
 
 PARAMETERS = np.log([0.3, 0.8, 1.7])
+EXTRAS = {"even": [], "slanted": [1.5, -2], "warped": [1.2, -0.7], "uneven": [1.2, -0.7, 0.5, -0.9]}
+POINTS = np.random.default_rng(1).random((7, 2))
 
 
-@pytest.mark.parametrize("trend", TRENDS)
+def structure_of(kernel="matern52", geometry="even", trend=None):
+    structure = Structure(KERNELS[kernel], trend or Trend.weighed(1, 2), CUBE, GEOMETRIES[geometry])
+    return structure, np.r_[PARAMETERS, EXTRAS[geometry]]
+
+
+@pytest.fixture(params=["direct", "inducing"])
+def solver(request, monkeypatch):
+    """With every site an inducing point, the approximation is exact."""
+    if request.param == "inducing":
+        monkeypatch.setattr(solvers, "MOST_DIRECT", 0)
+        monkeypatch.setattr(solvers, "_RESOLVED", 0)
+
+
+@pytest.mark.parametrize("degree", range(3))
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_density_and_predictions_match_dense_formulas(data, kernel, trend):
-    (x, z, noise), points = data, np.random.default_rng(1).random((7, 2))
-    terms = Trend(trend, x)
-    posterior, basis = Posterior(kernel, x, z, noise, 0, terms), terms(x)
-    assert posterior(PARAMETERS) == pytest.approx(dense_density(kernel, x, z, noise, basis, PARAMETERS), abs=1e-6)
+def test_density_and_predictions_match_dense_formulas(data, solver, kernel, degree):
+    x, z, noise = data
+    structure, _ = structure_of(kernel, trend=Trend.fixed(degree, 2 * x - 1))
+    posterior, basis = Posterior(structure, data), structure.basis(x)
+    expected = dense_density(kernel, x, z, noise, basis, PARAMETERS) + 3 / 2 * np.log(2 * np.pi)
+    assert posterior(PARAMETERS) == pytest.approx(expected, abs=1e-6)
 
     def k(a, b):
         return 1.7 * correlation(kernel, a, b, np.array([0.3, 0.8]))
 
     system = np.block([[k(x, x) + np.diag(noise), basis], [basis.T, np.zeros((basis.shape[1],) * 2)]])
-    right = np.vstack([k(x, points), terms(points).T])
+    right = np.vstack([k(x, POINTS), structure.basis(POINTS).T])
     weights = np.linalg.solve(system, right)
-    process, covariance = Process(posterior, PARAMETERS), k(points, points) - right.T @ weights
-    np.testing.assert_allclose(process.moments(points), [z @ weights[:25], covariance.diagonal()], atol=1e-7)
-    np.testing.assert_allclose(process.covariance(process.project(points)), covariance, atol=1e-7)
+    process, covariance = posterior.process(PARAMETERS), k(POINTS, POINTS) - right.T @ weights
+    np.testing.assert_allclose(process.moments(POINTS), [z @ weights[:25], covariance.diagonal()], atol=2e-6)
+    np.testing.assert_allclose(process.covariance(process.project(POINTS)), covariance, atol=2e-6)
 
 
+def coordinates_and_std(geometry, x):
+    u, lengths = x - 0.5, np.array([0.3, 0.8])
+    if geometry == "slanted":
+        return np.c_[x / lengths, u @ [1.5, -2]], np.ones(len(x))
+    bent = x if geometry == "even" else np.expm1(u * [1.2, -0.7]) / [1.2, -0.7]
+    return bent / lengths, np.exp(u @ [0.5, -0.9]) if geometry == "uneven" else np.ones(len(x))
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_geometries_and_a_weighed_trend_match_one_dense_covariance(data, geometry):
+    structure, parameters = structure_of("matern32", geometry, Trend.weighed(2, 2, level_std=3))
+    both = np.vstack([data.x, POINTS])
+    (coordinates, std), basis = coordinates_and_std(geometry, both), structure.basis(both)
+    k = 1.7 * np.outer(std, std) * correlation("matern32", coordinates, coordinates, 1)
+    k += basis * np.r_[9, [2] * 5] @ basis.T
+    sigma, posterior = k[:25, :25] + np.diag(data.noise), Posterior(structure, data)
+    density = (
+        stats.multivariate_normal(cov=sigma).logpdf(data.z) + stats.norm.logpdf(parameters, *structure.prior).sum()
+    )
+    assert posterior(parameters) == pytest.approx(density + (25 + len(parameters)) / 2 * np.log(2 * np.pi), abs=1e-6)
+    weights = np.linalg.solve(sigma, k[:25, 25:])
+    expected = data.z @ weights, (k[25:, 25:] - k[25:, :25] @ weights).diagonal()
+    np.testing.assert_allclose(posterior.process(parameters).moments(POINTS), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_gradient_matches_finite_differences(data, kernel):
-    posterior, at = Posterior(kernel, *data, 0.5, Trend("linear", data[0])), np.r_[PARAMETERS, 0.4]
+def test_gradient_matches_finite_differences(data, kernel, geometry):
+    structure, parameters = structure_of(kernel, geometry)
+    posterior, at = Posterior(structure, data, 0.5), np.r_[parameters, 0.4]
     np.testing.assert_allclose(posterior.with_gradient(at)[1], approx_fprime(at, posterior, 1e-6), atol=2e-4)
 
 
-@pytest.mark.parametrize("trend", TRENDS)
-def test_leave_one_out_matches_refitting(data, trend):
-    (x, z, noise), terms = data, Trend(trend, data[0])
-    error, variance = Process(Posterior("matern52", x, z, noise, 0, terms), PARAMETERS).leave_one_out()
-    for i in range(len(z)):
-        rest = np.arange(len(z)) != i
-        mean, spread = Process(Posterior("matern52", x[rest], z[rest], noise[rest], 0, terms), PARAMETERS).moments(
-            x[[i]]
-        )
-        assert (error[i], variance[i]) == pytest.approx((z[i] - mean[0], spread[0] + noise[i]), abs=1e-7)
+@pytest.mark.parametrize("degree", range(3))
+def test_leave_one_out_matches_refitting(data, solver, degree):
+    structure, _ = structure_of(trend=Trend.weighed(degree, 2))
+    process = Process(structure, PARAMETERS, data)
+    refits = [Process(structure, PARAMETERS, data.part(np.arange(25) != i)).moments(data.x[[i]]) for i in range(25)]
+    np.testing.assert_allclose(process.left_out(), np.hstack(refits), atol=1e-7)
+    np.testing.assert_allclose(process.at_sites(), process.moments(data.x), atol=1e-7)
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
-def test_joint_draws_and_paths_have_the_conditional_moments(data, kernel):
-    process, rng = (
-        Process(Posterior(kernel, *data, 0, Trend("constant", data[0])), PARAMETERS),
-        np.random.default_rng(2),
+def test_few_inducing_points_give_the_dense_formulas_of_their_model(data, monkeypatch):
+    monkeypatch.setattr(solvers, "MOST_DIRECT", 0)
+    monkeypatch.setattr(solvers, "_MOST_INDUCING", 6)
+    structure, _ = structure_of(trend=Trend.weighed(0, 2, level_std=1))
+    process = Process(structure, PARAMETERS, data)
+    anchors, both = process.solver.anchors.coordinates.T, np.vstack([data.x, POINTS]) / [0.3, 0.8]
+    cross = 1.7 * correlation("matern52", anchors, both, 1)
+    k = cross.T @ np.linalg.solve(1.7 * correlation("matern52", anchors, anchors, 1), cross) + 1
+    np.fill_diagonal(k, 2.7)
+    weights = np.linalg.solve(k[:25, :25] + np.diag(data.noise), k[:25, 25:])
+    assert len(anchors) == 6
+    np.testing.assert_allclose(
+        process.moments(POINTS), [data.z @ weights, 2.7 - (k[:25, 25:] * weights).sum(0)], atol=1e-7
     )
+
+
+@pytest.mark.parametrize(("kernel", "geometry"), list(zip(KERNELS, [*GEOMETRIES, "slanted"], strict=True)))
+def test_joint_draws_and_paths_have_the_conditional_moments(data, solver, kernel, geometry):
+    process, rng = Process(*structure_of(kernel, geometry), data), np.random.default_rng(2)
     points = np.array([[0.5, 0.5], [0.55, 0.5], [1.1, -0.1], [0.5, 0.5]])
     at, count = process.project(points), 1500
     scale = np.sqrt(at.variance)
@@ -112,21 +172,19 @@ def test_samplers_draw_from_a_known_skewed_distribution(sampler):
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler):
     x = np.linspace(0, 1, 9)[:, None]
-    candidates = weigh(collapse(x, np.abs(x[:, 0] - 0.4) * 3 - 1, np.full(9, 0.003)), link="identity")
-    seen, grid = (
-        candidates[0].seen,
-        np.stack(np.meshgrid(np.linspace(-5, 4, 31), np.linspace(-4, 9, 31)), -1).reshape(-1, 2),
-    )
-    mass = np.exp(
-        [
-            [dense_density(c.posterior.kernel, x, seen.z, seen.noise, np.ones((9, 1)), p) for p in grid]
-            for c in candidates
-        ]
-    )
+    sites = collapse(x, np.abs(x[:, 0] - 0.4) * 3 - 1, np.full(9, 0.003**0.5))
+    candidates = weigh(sites, Normal(), Options(link="identity", trend="constant", even=True), hedge=False)
+    _, z, noise = candidates[0].seen.values
+    grid = np.stack(np.meshgrid(np.linspace(-5, 4, 31), np.linspace(-4, 9, 31)), -1).reshape(-1, 2)
+    kernels = [candidate.posterior.structure.kernel.name for candidate in candidates]
+    mass = np.exp([[dense_density(kernel, x, z, noise, np.ones((9, 1)), p) for p in grid] for kernel in kernels])
     mass /= mass.sum()
     runs = [run_chains(Joint(candidates), sampler, seed) for seed in range(6)]
-    chosen, draws = np.concatenate([c.ravel() for c, _ in runs]), np.vstack([p.reshape(-1, 2) for _, p in runs])
-    error = 4 / sum(diagnose(p).ess for _, p in runs) ** 0.5
+    chosen, draws = (
+        np.concatenate([c.ravel() for c, _ in runs]),
+        np.vstack([p[..., :2].reshape(-1, 2) for _, p in runs]),
+    )
+    error = 4 / sum(diagnose(p[..., :2]).ess for _, p in runs) ** 0.5
     mean = mass.sum(0) @ grid
     std = np.sqrt(mass.sum(0) @ (grid - mean) ** 2)
     assert len(candidates) > 2
@@ -138,16 +196,13 @@ def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler)
 def test_simulation_based_calibration():
     """Parameters drawn from the prior must rank uniformly among the draws that their own data gives."""
     rng, x, noise, ranks = np.random.default_rng(0), np.linspace(0, 1, 10)[:, None], np.full(10, 0.05), []
-    sites, trend = Sites(x, noise, noise, np.ones(10)), Trend("constant", x)
+    sites = collapse(x, noise)
     for _ in range(200):
         truth = rng.normal([np.log(0.5), 0], [1.25, 2])
         sigma = np.exp(truth[1]) * correlation("matern52", x, x, np.exp(truth[0])) + np.diag(noise)
-        seen = Observations(
-            sites, trend, "identity", 0, 1, rng.multivariate_normal(np.zeros(10), sigma), noise, 0, Noise(1)
-        )
-        posterior = seen.posterior("matern52")
-        mode = posterior.mode()
-        joint = Joint([Candidate(seen, posterior, mode, posterior.spread_at(mode), 1.0)])
+        values = Values(x, rng.multivariate_normal(np.zeros(10), sigma), noise)
+        candidate = first_candidate(Observations(sites, Normal(), Identity(), values, Noise(1)), plain_structure(x))
+        posterior, joint = candidate.posterior, Joint([candidate])
         points = next(SAMPLERS["gibbs"](joint, 2, 25, rng))[:, 4::5].reshape(-1, 2)[:19]
         draws = np.array([joint.locate(point)[1] for point in points])
         heights = [posterior(draw) for draw in draws]

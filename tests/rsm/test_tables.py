@@ -64,7 +64,7 @@ def test_variants_give_the_clean_files_runs(tmp_path, content, options):
         ("k,rate,cost\n" + "".join(f"{i},{i % 3},{i}\n" for i in range(9)), {}, "'k' looks like a run number"),
         (CLEAN, {"log": ["rate"]}, "line 5, column 'rate': a log scale"),
         (CLEAN, {"integer": ["rate"]}, "line 2, column 'rate': integers"),
-        ("rate,cost\n" + "".join(f"{i}.5,1\n" for i in range(3001)), {}, "limit of 3,000"),
+        ("rate,cost\n" + "".join(f"{i}.5,1\n" for i in range(100_001)), {}, "limit of 100,000"),
     ],
     ids=lambda value: str(value)[:30],
 )

@@ -1,0 +1,40 @@
+"""Refitting near the best settings, so that steep parts far away do not blur the small differences there."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from rsm.checks import Array
+from rsm.goals.goal import Goal
+from rsm.goals.knowledge import Knowledge
+from rsm.model.assessment import assess
+from rsm.model.fitting import fit
+from rsm.model.regimes import main_surface
+from rsm.model.surrogate import Surrogate
+from rsm.space.sampling import inside
+
+# A model of fewer runs flatters itself more, since its parameters saw the site that is left out.
+_LEAST_GAIN, _CLEAR = 4.0, 1.5  # in log density, and in standard errors
+
+
+def refocused(goal: Goal, knowledge: Knowledge) -> Knowledge | None:
+    """With the objective's model fitted to the runs in the goal's focus alone, if it then predicts them better."""
+    sites, box = knowledge.objective.sites, goal.focus(knowledge)
+    if box is None or inside(box, sites.x).all():
+        return None
+    near = fit(sites.within(box))
+    x = main_surface(near).sites.x
+    gains = _scores(near, x) - _scores(knowledge.objective, x)
+    gains = gains[np.isfinite(gains)]
+    if gains.sum() <= _LEAST_GAIN or gains.sum() <= _CLEAR * gains.std() * len(gains) ** 0.5:
+        return None
+    return replace(knowledge, objective=near, focus=box)
+
+
+def _scores(model: Surrogate, x: Array) -> Array:
+    """The log density of each site's mean under a normal prediction from the others; NaN if it is not the model's."""
+    found = assess(model)
+    distance, site = KDTree(main_surface(model).sites.x).query(x)
+    scores = -np.square((found.observed - found.predicted) / found.std) / 2 - np.log(found.std)
+    return np.where(distance == 0, scores[site], np.nan)

@@ -1,0 +1,81 @@
+"""From runs to a model, at a stated effort."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rsm.model.candidates import Options, weigh
+from rsm.model.chains import Chains, Joint, run_chains, slots
+from rsm.model.components import Component
+from rsm.model.gaps import is_real, widest_gap
+from rsm.model.likelihoods.base import Likelihood
+from rsm.model.likelihoods.choice import choose, choose_plain
+from rsm.model.mixture import Form, Mixture
+from rsm.model.regimes import kind_of
+from rsm.model.sites import Sites
+from rsm.model.surrogate import Surrogate
+
+_MOST_SPLITS = 2  # a penalty and a cliff, say, or penalties of both signs
+_LEADING, _LEADING_SHARE = 3, 0.1  # at their modes, up to so many candidates with this share of the best weight
+_DRAWS = 5, 32  # the fewest and the most that predictions mix
+_FACTOR_ENTRIES = 16e6  # in all the draws' Cholesky factors together
+
+
+class Effort(NamedTuple):
+    """With a ``sampler``, chains integrate over the parameters, and the model hedges between families of candidates.
+
+    Without, those with the most evidence stand at their modes, which is quick enough for every round of a search.
+    """
+
+    sampler: str | None = None
+    seed: int = 0
+
+
+QUICK, AUTOMATIC = Effort(), Options()
+_SIMPLE = Options(kernel="matern52", even=True)  # enough for what lies beyond a gap, and for where it lies
+
+
+def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, splits: int = _MOST_SPLITS) -> Surrogate:
+    """One smooth surface, or two with a gap between them. A link that the user has fixed stands for one surface."""
+    if options.link != "auto":
+        return _smooth(sites, effort, options, choose_plain(sites.thinned()))
+    gap = widest_gap(sites) if splits else None
+    if gap is None or not is_real(gap, sites.thinned()):
+        return _smooth(sites, effort, options, choose(sites.thinned()))
+    beyond, kind = gap.beyond(sites.runs), kind_of(sites, gap)
+    ordinary = fit(sites.where(~beyond), effort, options, splits - 1)
+    far = fit(sites.where(beyond), effort, _SIMPLE, splits - 1)
+    switch = _smooth(kind.labels(sites, gap), effort, _SIMPLE, kind.switch_likelihood)
+    return kind(sites, gap, ordinary, far, switch)
+
+
+def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likelihood) -> Mixture:
+    """Where the sites are many, a sample of them chooses the form and its parameters, and then all condition it."""
+    sample = sites.thinned()
+    candidates = weigh(sample, likelihood, options, hedge=effort.sampler is not None)
+    if effort.sampler is None:
+        candidates = [c for c in candidates[:_LEADING] if c.weight >= _LEADING_SHARE * candidates[0].weight]
+    observed = {candidate.seen.link: candidate.seen for candidate in candidates}
+    if sample is not sites:
+        observed = {link: likelihood.observe(sites, link, seen) for link, seen in observed.items()}
+    forms = [(observed[candidate.seen.link], candidate.posterior.structure) for candidate in candidates]
+    if effort.sampler:
+        return from_chains(forms, run_chains(Joint(candidates), effort.sampler, effort.seed))
+    components = [
+        Component(seen, seen.posterior(structure).process(candidate.mode))
+        for (seen, structure), candidate in zip(forms, candidates, strict=True)
+    ]
+    return Mixture(components, np.array([candidate.weight for candidate in candidates]))
+
+
+def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
+    """Keep a few dozen draws to predict from, evenly over the candidates: fewer where a Cholesky factor is large."""
+    posteriors = [seen.posterior(structure) for seen, structure in forms]
+    chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
+    count = int(np.clip(_FACTOR_ENTRIES / len(posteriors[0].values.z) ** 2, *_DRAWS))
+    components = []
+    for row in np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]:
+        posterior = posteriors[chosen[row]]
+        components.append(Component(forms[chosen[row]][0], posterior.process(parameters[row][slots(posterior)])))
+    return Mixture(components, np.ones(count), chains, forms)

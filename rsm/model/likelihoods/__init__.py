@@ -1,0 +1,1 @@
+"""How runs scatter about their mean. `choice.choose` picks a likelihood from the runs."""

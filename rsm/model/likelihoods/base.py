@@ -1,0 +1,117 @@
+"""What every likelihood answers, and the normal values in which it sums up the runs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from rsm.checks import Array
+from rsm.model.kernels import KERNELS
+from rsm.model.links import Link
+from rsm.model.noise import Noise
+from rsm.model.posterior import Posterior
+from rsm.model.process import Process
+from rsm.model.sites import Sites, spread_of
+from rsm.model.solvers import Values
+from rsm.model.structure import Frame, Structure
+from rsm.model.trend import Trend
+
+TAIL = 0.025
+"""On each side of a confirmed interval."""
+
+_MOST_QUADRATIC = 6  # factors, whose quadratic has 28 terms
+_SURPRISE = 2.5  # standard errors between fresh runs and a prediction
+
+
+class Estimate(NamedTuple):
+    """The mean of fresh runs, its standard error, and the 95% interval for the true mean."""
+
+    mean: float
+    standard_error: float
+    lower: float
+    upper: float
+
+    def contradicts(self, predicted: float, std: float, negligible: float) -> bool:
+        """Whether the true mean clearly differs from a prediction, and by more than is ``negligible``."""
+        reach = self.mean - self.lower if self.mean > predicted else self.upper - self.mean
+        return bool(abs(self.mean - predicted) > max(_SURPRISE * np.hypot(reach / ndtri(1 - TAIL), std), negligible))
+
+
+def t_interval(fresh: Array, run_std: float) -> Estimate:
+    """Student's interval. Runs that show no spread take the model's ``run_std`` as known."""
+    if np.ptp(fresh):
+        mean, error, freedom = float(fresh.mean()), spread_of(fresh) / (len(fresh) - 1) ** 0.5, len(fresh) - 1.0
+    else:
+        mean, error, freedom = float(fresh[0]), run_std / len(fresh) ** 0.5, np.inf
+    half = error * float(stdtrit(freedom, 1 - TAIL))
+    return Estimate(mean, error, mean - half, mean + half)
+
+
+def guide_structure(x: Array, level_std: float) -> Structure:
+    """One broad enough to stand for every candidate while the runs are summed up."""
+    d = x.shape[1]
+    trend = Trend.weighed(2 if d <= _MOST_QUADRATIC else 1, d, level_std)
+    return Structure(KERNELS["matern52"], trend, Frame.around(x))
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The runs as normal values of the latent process, under one likelihood and one link.
+
+    Attributes
+    ----------
+    run_noise
+        The part of one run's variance that depends on the setting: see `Likelihood.run_variance`.
+    noise_spread
+        The prior spread of a log multiplier on all noise; 0 where its level is taken as known.
+    correction
+        Turns a log density of the values into one of the site means, so that links can be compared.
+    guide
+        The process whose fit to the sites went into the values, if any did.
+    """
+
+    sites: Sites
+    likelihood: "Likelihood"
+    link: Link
+    values: Values
+    run_noise: Noise
+    noise_spread: float = 0.0
+    correction: float = 0.0
+    guide: Process | None = None
+
+    def posterior(self, structure: Structure) -> Posterior:
+        """The posterior of one structure's parameters."""
+        return Posterior(structure, self.values, self.noise_spread)
+
+
+@dataclass(frozen=True)
+class Likelihood(ABC):
+    """A kind of runs. Its fields are stored with a model."""
+
+    name: ClassVar[str]
+    follows_mean: ClassVar[bool] = True
+    """Whether a run's variance is tied to the predicted mean."""
+    level_std: ClassVar[float] = np.inf
+    """Of the prior on the trend's constant."""
+
+    @abstractmethod
+    def links(self, sites: Sites) -> list[Link]:
+        """Those among which the evidence chooses."""
+
+    @abstractmethod
+    def admits(self, sites: Sites, link: Link) -> bool:
+        """Whether a choice made on fewer runs still suits these."""
+
+    @abstractmethod
+    def observe(self, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
+        """Sum up the runs. ``like``, from fewer runs under the same link, lends its parameters."""
+
+    def run_variance(self, link: Link, z: Array) -> Array | float:
+        """One run's variance on the latent scale where the process is ``z``, as a multiple of ``run_noise``."""
+        return 1.0
+
+    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
+        """The true mean at a setting, from fresh runs there. The model has ``mean`` and ``run_std`` there."""
+        return t_interval(fresh, run_std)

@@ -1,0 +1,155 @@
+"""Runs without noise, and runs whose site means are about normal."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from rsm.checks import Array
+from rsm.model import priors
+from rsm.model.likelihoods.base import TAIL, Estimate, Likelihood, Observations, t_interval
+from rsm.model.links import Identity, Link, Log, Probit, Softplus
+from rsm.model.noise import Noise, plain_structure, smooth
+from rsm.model.sites import Sites, spread_of
+from rsm.model.solvers import Values
+
+_RESOLUTION = 1e-12  # of the values' size: differences below this are rounding
+_NARROW = 1.05  # over a smaller ratio of means, a logarithm is as straight as no link
+_EXACT_VARIANCE = 1e4  # half degrees of freedom that stand for a variance which the user supplied
+_SURE_NOISE = 100  # half degrees of freedom from which the noise level is taken as known
+_MOSTLY_REPLICATED = 2 / 3  # the share of sites from which replicates alone give the noise
+_FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end of the range
+_LOPSIDED = 2.5  # times the range of that half
+_BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
+_STEP = 0.05  # on the latent scale, for a link's curvature
+
+
+@dataclass(frozen=True)
+class Exact(Likelihood):
+    """No noise: the model passes through the site means."""
+
+    name, follows_mean = "exact", False
+
+    def links(self, sites: Sites) -> list[Link]:
+        """A curved link is offered only where it would bend the site means."""
+        links: list[Link] = [Identity()]
+        means, sizes = sites.mean, np.abs(sites.mean)
+        low, middle, high = np.quantile(means, [0, 0.5, 1]).tolist()
+        if (low > 0 or high < 0) and sizes.max() > _NARROW * sizes.min():
+            links.append(Log.over(means, 0.0, float(np.sign(high))))
+        if 0 < low < 0.5 < high < 1:
+            links.append(Probit())
+        sign, floor = (1.0, low) if high - middle > middle - low else (-1.0, high)
+        near = abs(middle - floor)
+        if len(means) >= _FEWEST_FOR_FLOOR and high - low > _LOPSIDED * near > 0:
+            origin = floor - sign * _BELOW_FLOOR * near
+            links += [Softplus(origin=origin, sign=sign, width=near), Log.over(means, origin, sign)]
+        return links
+
+    def admits(self, sites: Sites, link: Link) -> bool:
+        return not sites.std.any() and link.admits(sites.mean)
+
+    def observe(self, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
+        link = link if like else _standardised(sites, link)
+        return self._given(sites, link, Noise(0.0), np.zeros(len(sites.x)))
+
+    def _given(self, sites: Sites, link: Link, run_noise: Noise, at_sites: Array, spread: float = 0.0) -> Observations:
+        """A curved link biases a noisy mean. The second-order delta method undoes that: ½ noise × h″/h′."""
+        z, noise = link.latent(sites.mean), at_sites / sites.count
+        correction = -float(link.log_slope(z).sum())
+        if noise.any():
+            z = z + noise * (link.log_slope(z + _STEP) - link.log_slope(z - _STEP)) / (4 * _STEP)
+        return Observations(sites, self, link, Values(sites.x, z, noise), run_noise, spread, correction)
+
+
+@dataclass(frozen=True)
+class Normal(Exact):
+    """Normal noise on the link's scale, where its variance is smooth. So under a curved link it follows the mean.
+
+    ``skewness`` is that of the runs about their means, if they clearly have any. It widens the confirmed interval.
+    """
+
+    name = "normal"
+    skewness: float = 0.0
+
+    def admits(self, sites: Sites, link: Link) -> bool:
+        return not sites.deterministic and link.admits(sites.mean)
+
+    def observe(self, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
+        link, lent = (link, like.run_noise) if like else (_standardised(sites, link), None)
+        variance, half = np.square(_latent_std(sites, link)), (sites.count - 1) / 2
+        if sites.known:
+            return self._given(
+                sites, link, smooth(sites.x, variance, np.full(len(half), _EXACT_VARIANCE), lent), variance
+            )
+        if variance.any():
+            run_noise = smooth(sites.x, variance, half, lent)
+            spread = float(half.sum() ** -0.5) if half.sum() < _SURE_NOISE else 0.0
+        elif lent:
+            run_noise, spread = lent, 0.0
+        else:
+            run_noise, spread = Noise(np.exp(priors.LOG_UNMEASURED_NOISE.mean)), priors.LOG_UNMEASURED_NOISE.std
+        seen = self._given(sites, link, run_noise, run_noise(sites.x), like.noise_spread if like else spread)
+        if variance.any() and np.mean(half > 0) >= _MOSTLY_REPLICATED:
+            return seen
+        return self._with_residuals(seen, variance, half, like)
+
+    def unmeasured(self, sites: Sites) -> Observations:
+        """The site means with one level of noise, of which nothing is known."""
+        prior = priors.LOG_UNMEASURED_NOISE
+        run_noise = Noise(np.exp(prior.mean))
+        return self._given(sites, _standardised(sites, Identity()), run_noise, run_noise(sites.x), prior.std)
+
+    def _with_residuals(
+        self, seen: Observations, variance: Array, half: Array, like: Observations | None
+    ) -> Observations:
+        """Where many sites have one run, their leave-one-out errors stand in for replicates.
+
+        Each counts as far as noise and not the model explains it. A replicated site's error is left out: it would let
+        the model's misfit pass for noise.
+        """
+        sites, lent = seen.sites, like.guide if like else None
+        structure = lent.structure if lent else plain_structure(sites.x)
+        parameters = lent.parameters if lent else None
+        if parameters is not None and seen.noise_spread and not variance.any():
+            parameters = np.append(parameters[:-1], 0.0)
+        for _ in range(2):
+            posterior = seen.posterior(structure)
+            if parameters is None:
+                parameters = posterior.mode().parameters
+            elif lent is None:
+                parameters = posterior.climb(parameters).parameters
+            guide = posterior.process(parameters)
+            error, total = guide.solver.leave_one_out()
+            share = np.minimum(guide.multiplier * seen.values.noise / total, 1)
+            freedom = np.where(half > 0, half, share**2 / 2)
+            if freedom.sum() < 1:
+                break
+            estimates = np.where(half > 0, variance, share * error**2)
+            run_noise = smooth(sites.x, estimates, freedom, like.run_noise if like else None)
+            seen = self._given(sites, seen.link, run_noise, run_noise(sites.x), seen.noise_spread)
+            if seen.noise_spread:
+                parameters = np.append(parameters[:-1], 0.0)
+        return replace(seen, guide=guide)
+
+    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
+        """Student's interval, whose end in the long tail moves out by the first Edgeworth term (Hall 1992)."""
+        found = t_interval(fresh, run_std)
+        quantile = stdtrit(max(len(fresh) - 1, 2), 1 - TAIL)
+        shift = float(found.standard_error * self.skewness * (2 * quantile**2 + 1) / (6 * np.sqrt(len(fresh))))
+        return found._replace(lower=found.lower + min(shift, 0), upper=found.upper + max(shift, 0))
+
+
+def _latent_std(sites: Sites, link: Link) -> Array:
+    """One run's standard deviation on the link's scale, by the delta method."""
+    return sites.std / np.exp(link.log_slope(link.latent(sites.mean)))
+
+
+def _standardised(sites: Sites, link: Link) -> Link:
+    """The link under which the site means have mean 0 and, unless their noise is larger, variance 1."""
+    link = link.standardised(0, np.abs(sites.mean).max() or 1.0) if isinstance(link, Identity) else link
+    z = link.latent(sites.mean)
+    noise = np.median(_latent_std(sites, link) / np.sqrt(sites.count))
+    return link.standardised(
+        float(z.mean()), float(max(spread_of(z), noise, _RESOLUTION * np.abs(z).max()) or _RESOLUTION)
+    )

@@ -1,0 +1,168 @@
+"""A Gaussian process before any data: its kernel, its trend and its geometry."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import exprel
+
+from rsm.checks import Array
+from rsm.model import loops, priors
+from rsm.model.kernels import Kernel
+from rsm.model.trend import Trend
+
+_NO_EXTENT = 1e-6  # of a range: sites closer than this along a factor say nothing of its scale
+_FARTHEST = 0.75  # extents from the centre, beyond which a process grows no more uneven
+_STEP = 1e-4  # for the derivative of a bend
+
+
+class Frame(NamedTuple):
+    """The centre and width of the sites along each factor, to which the priors refer."""
+
+    centre: Array
+    width: Array
+
+    @classmethod
+    def around(cls, x: Array) -> "Frame":
+        """The smallest box that holds the sites."""
+        low, high = x.min(0), x.max(0)
+        return cls((low + high) / 2, np.where(high - low > _NO_EXTENT, high - low, 1.0))
+
+    def offsets(self, points: Array) -> Array:
+        """Positions from −½ to ½."""
+        return (points - self.centre) / self.width
+
+
+class Placed(NamedTuple):
+    """Points as the compiled loops take them, (coordinates, m), and the process's standard deviation at each."""
+
+    coordinates: Array
+    std: Array
+
+    def part(self, rows: np.ndarray | slice) -> "Placed":
+        """Some of the points."""
+        return Placed(np.ascontiguousarray(self.coordinates[:, rows]), np.ascontiguousarray(self.std[rows]))
+
+
+class Covariance:
+    """σ² k(r) at given parameters: the logs of the d length scales and of σ², and then any that a subclass adds."""
+
+    name: ClassVar[str] = "even"
+    extra_priors: ClassVar[tuple[priors.Normal, ...]] = ()
+    """Each stands for d more parameters."""
+
+    def __init__(self, kernel: Kernel, frame: Frame, parameters: Array) -> None:
+        self._form, self._frame, d = kernel.form, frame, len(frame.width)
+        self.length_scales, self.variance = np.exp(parameters[:d]), float(np.exp(parameters[d]))
+        self._extras = parameters[d + 1 : d + 1 + d * len(self.extra_priors)].reshape(-1, d)
+
+    def place(self, points: Array) -> Placed:
+        """Points (m, d) made ready for the other methods."""
+        return Placed(np.ascontiguousarray((points / self.length_scales).T), np.full(len(points), self.variance**0.5))
+
+    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
+        """The chain rule, from the derivatives by what `place` gives."""
+        return []
+
+    def between(self, first: Placed, second: Placed) -> Array:
+        """Covariances, (len first, len second)."""
+        return loops.cross(self._form, *first, *second)
+
+    def lower_triangle(self, placed: Placed, diagonal: Array) -> Array:
+        """The points' covariances with each other, plus ``diagonal``, in Fortran order."""
+        return loops.upper_triangle(self._form, *placed, diagonal).T
+
+    def gradient(self, points: Array, placed: Placed, weights: Array) -> Array:
+        """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ by each parameter, given the lower triangle of a symmetric w."""
+        by_coordinate = loops.coordinate_gradient(self._form, placed.coordinates, weights.T)
+        by_log_std = weights.sum(0) + weights.sum(1) - weights.diagonal()
+        by_length = -(by_coordinate * placed.coordinates).sum(1)[: len(self.length_scales)]
+        extras = self._extra_gradient(points, by_coordinate, by_log_std)
+        return np.concatenate([by_length, [by_log_std.sum() / 2], *extras])
+
+
+class Slanted(Covariance):
+    """Steep across one direction that follows no factor, as where demand meets capacity.
+
+    A weighted sum of the factors is one more coordinate (Rasmussen and Williams 2006, eq. 5.2, at rank one).
+    """
+
+    name = "slanted"
+    extra_priors = (priors.SLANT,)
+
+    def place(self, points: Array) -> Placed:
+        even = super().place(points)
+        return even._replace(coordinates=np.vstack([even.coordinates, self._frame.offsets(points) @ self._extras[0]]))
+
+    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
+        return [by_coordinate[-1] @ self._frame.offsets(points)]
+
+
+class Warped(Covariance):
+    """Quick to change at one end of a factor and slow at the other, as 1/x is.
+
+    At an offset u in the frame each coordinate grows as exp(bend × u): input warping (Snoek et al. 2014) with one
+    parameter a factor.
+    """
+
+    name = "warped"
+    extra_priors: ClassVar[tuple[priors.Normal, ...]] = (priors.BEND,)
+
+    def _bent(self, points: Array, bends: Array) -> Array:
+        stretch = exprel(bends * self._near(points)) * self._frame.width / self.length_scales
+        return np.ascontiguousarray((self._frame.offsets(points) * stretch).T)
+
+    def _near(self, points: Array) -> Array:
+        return np.clip(self._frame.offsets(points), -_FARTHEST, _FARTHEST)
+
+    def place(self, points: Array) -> Placed:
+        return Placed(self._bent(points, self._extras[0]), np.full(len(points), self.variance**0.5))
+
+    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
+        bends = self._extras[0]
+        slopes = (self._bent(points, bends + _STEP) - self._bent(points, bends - _STEP)) / (2 * _STEP)
+        return [(by_coordinate * slopes).sum(1)]
+
+
+class Uneven(Warped):
+    """Steep in one part and flat in another: warped, and with the standard deviation σ exp(tilts · u)."""
+
+    name = "uneven"
+    extra_priors = (priors.BEND, priors.TILT)
+
+    def place(self, points: Array) -> Placed:
+        warped = super().place(points)
+        return warped._replace(std=warped.std * np.exp(self._near(points) @ self._extras[1]))
+
+    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
+        return [*super()._extra_gradient(points, by_coordinate, by_log_std), by_log_std @ self._near(points)]
+
+
+GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Warped, Uneven)}
+
+
+@dataclass(frozen=True)
+class Structure:
+    """All of a process but its parameters."""
+
+    kernel: Kernel
+    trend: Trend
+    frame: Frame
+    geometry: type[Covariance] = Covariance
+
+    @cached_property
+    def prior(self) -> Array:
+        """The parameters' means and standard deviations, (2, parameters)."""
+        widths, length = self.frame.width, priors.log_length(len(self.frame.width))
+        lengths = [(length.mean + np.log(width), length.std) for width in widths]
+        variance = priors.LOG_VARIANCE_ABOUT_TREND if self.trend.stiffness.any() else priors.LOG_VARIANCE
+        return np.transpose([*lengths, variance, *(prior for prior in self.geometry.extra_priors for _ in widths)])
+
+    def covariance(self, parameters: Array) -> Covariance:
+        """The covariance function at these parameters."""
+        return self.geometry(self.kernel, self.frame, parameters)
+
+    def basis(self, points: Array) -> Array:
+        """The trend's terms, F: (m, terms)."""
+        return self.trend(2 * self.frame.offsets(points))
