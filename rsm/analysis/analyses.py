@@ -121,7 +121,8 @@ class Analyses:
         runs, models = self.all_runs, self.constraint_models
         constraints = [Constraint(models[name].surrogate, bounds) for name, bounds in self.constraints.items()]
         failures = Failures(runs.points[runs.placed], runs.failed[runs.placed])
-        return Knowledge(self.space, self.model.surrogate, constraints, failures)
+        deterministic = all(model.surrogate.deterministic for model in [self.model, *models.values()])
+        return Knowledge(self.space, self.model.surrogate, constraints, failures, deterministic)
 
     @cached_property
     def quadratic(self) -> Quadratic | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.gaps import is_real, widest_gap
+from rsm.model.gaps import real_gap
 from rsm.model.noise import plain_structure
 from rsm.model.posterior import Posterior
 from rsm.model.sites import collapse, spread_of
@@ -49,8 +49,7 @@ def block_offsets(points: Array, values: Array, block: np.ndarray) -> Array:
 
 def _ordinary(points: Array, values: Array, block: np.ndarray) -> np.ndarray:
     """Whether each run is no penalty. A gap that leaves some block no run is that block's offset."""
-    sites = collapse(points, values)
-    gap = widest_gap(sites)
-    if gap is None or set(block[~gap.beyond(values)]) != set(block) or not is_real(gap, sites.thinned()):
+    gap = real_gap(collapse(points, values))
+    if gap is None or set(block[~gap.beyond(values)]) != set(block):
         return np.ones(len(values), bool)
     return ~gap.beyond(values)

@@ -10,7 +10,7 @@ from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Knowledge
 from rsm.model.assessment import assess
 from rsm.model.fitting import fit
-from rsm.model.regimes import main_surface
+from rsm.model.regimes import Hazard, main_surface
 from rsm.model.surrogate import Surrogate
 from rsm.space.sampling import inside
 
@@ -21,7 +21,8 @@ _LEAST_GAIN, _CLEAR = 4.0, 1.5  # in log density, and in standard errors
 def refocused(goal: Goal, knowledge: Knowledge) -> Knowledge | None:
     """With the objective's model fitted to the runs in the goal's focus alone, if it then predicts them better."""
     sites, box = knowledge.objective.sites, goal.focus(knowledge)
-    if box is None or inside(box, sites.x).all():
+    # A chance of disaster is learned from all the runs: the few nearby would often show none.
+    if box is None or isinstance(knowledge.objective, Hazard) or inside(box, sites.x).all():
         return None
     near = fit(sites.within(box))
     x = main_surface(near).sites.x

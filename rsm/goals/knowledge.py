@@ -46,12 +46,16 @@ def _outlook(
 
 @dataclass(frozen=True)
 class Knowledge:
-    """The models of a set of runs. With a ``focus``, the objective's knows only the runs in that box."""
+    """The models of a set of runs. With a ``focus``, the objective's knows only the runs in that box.
+
+    ``deterministic`` says whether replicates have been identical in every modelled response, in the focus and outside.
+    """
 
     space: Space
     objective: Surrogate
     constraints: list[Constraint]
     failures: Failures
+    deterministic: bool
     focus: Array | None = None
 
     def in_focus(self, points: Array) -> np.ndarray:
@@ -62,11 +66,6 @@ class Knowledge:
     def models(self) -> list[Surrogate]:
         """The objective's, and then each constraint's."""
         return [self.objective, *(constraint.model for constraint in self.constraints)]
-
-    @property
-    def deterministic(self) -> bool:
-        """Whether replicates have been identical in every modelled response."""
-        return all(model.deterministic for model in self.models)
 
     def outlook(self, points: Array) -> Outlook:
         """What the runs so far say of some points."""

@@ -60,7 +60,8 @@ class Candidate:
         if change.get("geometry") is Slanted:  # a slant and its opposite are the same
             start = posterior.sketch.off_saddle(start, added)
         mode = posterior.sketch.climb(start).parameters
-        return Candidate.at(self.seen, posterior, mode, posterior.sketch.spread_at(mode))
+        hopeless = len(mode) == len(self.mode) and posterior(mode) < self.posterior(self.mode) - _HOPELESS
+        return Candidate.at(self.seen, posterior, mode, self.spread if hopeless else posterior.sketch.spread_at(mode))
 
     def refined(self) -> "Candidate":
         """On all the sites, and not a sketch of them."""

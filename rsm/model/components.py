@@ -73,6 +73,7 @@ class View:
         """Condition on one more value: a rank-one update of the covariance."""
         column = self._covariance(index)
         column /= np.sqrt(self.variance[index] + self.noise[index] / runs)
+        column = np.clip(column, -np.sqrt(self.variance), np.sqrt(self.variance))  # which rounding could pass
         self._updates = np.vstack([self._updates, column])
         self.variance = np.maximum(self.variance - column**2, 1e-3 * self._quiet)
         self.reference -= np.outer(column[: len(self.reference)], column)

@@ -8,7 +8,7 @@ import numpy as np
 from rsm.model.candidates import Options, weigh
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
-from rsm.model.gaps import is_real, widest_gap
+from rsm.model.gaps import real_gap
 from rsm.model.likelihoods.base import Likelihood
 from rsm.model.likelihoods.choice import choose, choose_plain
 from rsm.model.mixture import Form, Mixture
@@ -40,8 +40,8 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
     """One smooth surface, or two with a gap between them. A link that the user has fixed stands for one surface."""
     if options.link != "auto":
         return _smooth(sites, effort, options, choose_plain(sites.thinned()))
-    gap = widest_gap(sites) if splits else None
-    if gap is None or not is_real(gap, sites.thinned()):
+    gap = real_gap(sites) if splits else None
+    if gap is None:
         return _smooth(sites, effort, options, choose(sites.thinned()))
     beyond, kind = gap.beyond(sites.runs), kind_of(sites, gap)
     ordinary = fit(sites.where(~beyond), effort, options, splits - 1)

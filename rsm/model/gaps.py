@@ -11,9 +11,9 @@ from rsm.model.noise import plain_structure
 from rsm.model.sites import Sites
 
 _FEWEST_SITES = 5  # on one side of a gap, for their range to be a yardstick
-_WIDE = 1.0  # times that range: a narrower gap is no cliff
-_WIDE_IN_REPLICATES = 2.0  # times the range of most runs: a long tail seldom leaves such a gap by chance
+_MOST_TRIED = 2  # gaps, since each costs a few fits
 _BEYOND_TAIL, _TAIL_RUNS = 4.0, 6  # times the step that the tail of so many runs suggests; chance gives e⁻⁴
+_BEYOND_NOISE, _FEWEST_REPLICATED = 20.0, 3  # times the largest standard deviation, at so many sites at least
 _UNBRIDGEABLE = 1e9  # times a side's range, beyond which rounding would erase that side's detail
 _DECADES = 4  # over which an unexplained run's distance from the others is taken to be spread
 _REPEATED = np.log(1000)  # in log density: a mean that repeats another was foreseen to three digits at least
@@ -33,10 +33,14 @@ class Gap(NamedTuple):
         """How many runs at each site are far."""
         return np.bincount(sites.site, self.beyond(sites.runs))
 
-    def mixed(self, sites: Sites) -> bool:
-        """Whether one setting has given runs on both sides, so that chance plays a part."""
+    def straddled(self, sites: Sites) -> np.ndarray:
+        """Whether each site has given runs on both sides."""
         far = self.far_counts(sites)
-        return bool(((far > 0) & (far < sites.count)).any())
+        return (far > 0) & (far < sites.count)
+
+    def mixed(self, sites: Sites) -> bool:
+        """Whether any has, so that chance plays a part."""
+        return bool(self.straddled(sites).any())
 
     def width(self, sites: Sites) -> float:
         """The distance between the groups."""
@@ -44,28 +48,30 @@ class Gap(NamedTuple):
         return float((self.side * sites.runs[far]).min() - (self.side * sites.runs[~far]).max())
 
 
-def widest_gap(sites: Sites) -> Gap | None:
-    """The gap that is the largest multiple of the range of the runs on one side, if any is wide.
+def wide_gaps(sites: Sites) -> list[Gap]:
+    """The few widest of the gaps that exceed the range of the runs on one side, and that no long tail explains.
 
     The far side is the one that is constant, as a penalty is, or else the one farther from 0.
     """
     order = np.argsort(sites.runs, kind="stable")
     runs, site = sites.runs[order], sites.site[order]
     widths, below, above = np.diff(runs), runs[:-1] - runs[0], runs[-1] - runs[1:]
-    yardsticks = [
-        np.where((ranges > 0) & (sites_there >= _FEWEST_SITES), ranges, np.inf)
-        for ranges, sites_there in ((below, _distinct_so_far(site)[:-1]), (above, _distinct_so_far(site[::-1])[-2::-1]))
-    ]
-    with np.errstate(over="ignore"):
-        ratios = widths / np.minimum(*yardsticks)
-    if not (ratios > _WIDE).any():
-        return None
-    at = int(ratios.argmax())
-    tight = runs[: at + 1] if yardsticks[0][at] <= yardsticks[1][at] else -runs[:at:-1]
-    if np.log1p(ratios[at]) < _BEYOND_TAIL * _tail_index(tight):
-        return None
-    far_above = not above[at] or (below[at] > 0 and abs(runs[at + 1]) >= abs(runs[at]))
-    return Gap(float(runs[at] + widths[at] / 2), 1.0 if far_above else -1.0)
+    lower = np.where((below > 0) & (_distinct_so_far(site)[:-1] >= _FEWEST_SITES), below, np.inf)
+    upper = np.where((above > 0) & (_distinct_so_far(site[::-1])[-2::-1] >= _FEWEST_SITES), above, np.inf)
+    yardstick = np.minimum(lower, upper)
+    gaps = []
+    for at in sorted(np.flatnonzero(widths > yardstick), key=lambda at: -widths[at]):
+        tight = runs[: at + 1] if lower[at] <= upper[at] else -runs[:at:-1]
+        step = np.log(widths[at] + yardstick[at]) - np.log(yardstick[at])
+        if step > _BEYOND_TAIL * _tail_index(tight) or _dwarfs_noise(sites, runs[at], widths[at]):
+            far_above = not above[at] or (below[at] > 0 and abs(runs[at + 1]) >= abs(runs[at]))
+            gaps.append(Gap(float(runs[at] + widths[at] / 2), 1.0 if far_above else -1.0))
+    return gaps[:_MOST_TRIED]
+
+
+def real_gap(sites: Sites) -> Gap | None:
+    """The widest gap at which two groups account for the runs better than one steep surface does, if there is one."""
+    return next((gap for gap in wide_gaps(sites) if _is_real(gap, sites.thinned())), None)
 
 
 def _tail_index(ordered: Array) -> float:
@@ -74,15 +80,20 @@ def _tail_index(ordered: Array) -> float:
     return float(np.mean(heights[1:] - heights[0])) if len(heights) > 1 else 0.0
 
 
+def _dwarfs_noise(sites: Sites, edge: float, width: float) -> bool:
+    """Whether the replicates that lie on one side of a gap agree too well for it to be part of their tail."""
+    one_sided = (sites.count > 1) & ~Gap(edge, 1).straddled(sites)
+    return bool(one_sided.sum() >= _FEWEST_REPLICATED and width / _BEYOND_NOISE > sites.std[one_sided].max())
+
+
 def _distinct_so_far(site: np.ndarray) -> np.ndarray:
     return np.cumsum(np.bincount(np.unique(site, return_index=True)[1], minlength=len(site)))
 
 
-def is_real(gap: Gap, sites: Sites) -> bool:
-    """Whether two groups account for the runs better than one steep surface does."""
+def _is_real(gap: Gap, sites: Sites) -> bool:
     far, width = gap.beyond(sites.runs), gap.width(sites)
     if gap.mixed(sites):
-        return bool(width > _WIDE_IN_REPLICATES * np.ptp(sites.runs[far if far.mean() > 0.5 else ~far]))
+        return bool(width > np.ptp(sites.runs[far if far.mean() > 0.5 else ~far]))
     groups = sites.where(far), sites.where(~far)
     if any(len(group.x) >= _FEWEST_SITES and 0 < np.ptp(group.runs) < width / _UNBRIDGEABLE for group in groups):
         return True

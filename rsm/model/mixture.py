@@ -9,17 +9,16 @@ from scipy.special import ndtri
 from rsm.checks import Array
 from rsm.model.chains import Chains
 from rsm.model.components import Component, MixedBelief, average, run_noises
-from rsm.model.gaps import widest_gap
-from rsm.model.likelihoods.base import Estimate, Observations
+from rsm.model.gaps import wide_gaps
+from rsm.model.likelihoods.base import Background, Estimate, Observations
 from rsm.model.links import Identity
 from rsm.model.process import Process
 from rsm.model.sites import Sites, root_mean_square
 from rsm.model.structure import Structure
 from rsm.model.surrogate import Bounds, Path, Surrogate
 
-_OUTGROWN = 3  # times the range of the site means on which the parameters were tuned
-_WILD = 4.0  # standard errors between a run and what the other sites predict for it
-_TRIFLE = 0.01  # of the spread between sites: an error this small is no rare event
+_OUTGROWN = 3  # times the range of the site means, or the widest gap, with which the parameters were tuned
+_WILD = 0.25  # of the spread between sites, by which a run misses what the other sites predict for it
 _QUANTILE_ERROR = 1e-6  # in probability
 
 Form = tuple[Observations, Structure]
@@ -106,11 +105,11 @@ class Mixture(Surrogate):
         return MixedBelief(self.components, self.weights, points, references)
 
     def estimate(self, point: Array, fresh: Array) -> Estimate:
-        return self.likelihood.estimate(fresh, float(self.mean(point[None])[0]), float(self.run_std(point[None])[0]))
+        (mean,), (run_std,) = self.mean(point[None]), self.run_std(point[None])
+        return self.likelihood.estimate(fresh, Background(float(mean), float(run_std), self.sites.runs))
 
     def condition(self, sites: Sites) -> "Mixture | None":
-        gap = widest_gap(sites)
-        if gap and not widest_gap(self.sites):
+        if _widest(sites) > _OUTGROWN * _widest(self.sites):
             return None
         before = {component.seen.link: component.seen for component in self.components}
         suits = all(self.likelihood.admits(sites, link) for link in before)
@@ -127,6 +126,10 @@ class Mixture(Surrogate):
     def doubtful(self) -> Array:
         if self.sites.std.any():  # the noise is known of already
             return self.sites.x[:0]
-        error, variance = self.components[0].process.solver.leave_one_out()
-        surprise = np.abs(error) / np.hypot(np.sqrt(variance), _TRIFLE) * (self.sites.count == 1)
-        return self.sites.x[(surprise == surprise.max()) & (surprise > _WILD)]
+        process = self.components[0].process
+        errors = np.abs(process.values.z - process.left_out()[0]) * (self.sites.count == 1)
+        return self.sites.x[(errors == errors.max()) & (errors > _WILD)]
+
+
+def _widest(sites: Sites) -> float:
+    return max((gap.width(sites) for gap in wide_gaps(sites)), default=0.0)

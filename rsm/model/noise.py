@@ -73,7 +73,8 @@ def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = 
         structure, parameters = like.process.structure, like.process.parameters
     else:
         structure = plain_structure(x)
-        parameters = Posterior(structure, values, _HEAVY_TAILS).mode().parameters[:-1]
+        posterior = Posterior(structure, values, _HEAVY_TAILS)
+        parameters = posterior.mode(starts=1).parameters[:-1]
     process = Process(structure, parameters, values)
     for _ in range(_NEWTON_STEPS):
         fitted = process.fitted()

@@ -17,7 +17,7 @@ _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
 _IMPOSSIBLE = -1e20  # L-BFGS-B steps back from a finite density, but not from an infinite one
 _SKETCH_SITES = 350  # enough to place a mode roughly, at a few milliseconds a step
 _SHORT = 1.5  # a second start has log length scales this far below the prior's mean
-_CLIMB = {"gtol": 0.03, "ftol": 1e-7, "maxfun": 100, "maxcor": 20}  # stops well within the posterior's spread
+_CLIMB = {"gtol": 0.08, "ftol": 1e-6, "maxfun": 100, "maxcor": 20}  # stops well within the posterior's spread
 _STEP = 0.01  # for the curvature
 _FLATTEST = 0.7  # of the prior's curvature: a mode found roughly may show less, or none
 
@@ -110,11 +110,11 @@ class Posterior:
         found = minimize(descent, np.zeros_like(start), jac=True, method="L-BFGS-B", options=_CLIMB)
         return Mode(start + stretch * found.x, -float(found.fun))
 
-    def mode(self) -> Mode:
-        """The higher of the modes reached from long and from short length scales."""
-        short = self.prior_mean.copy()
-        short[: self.values.x.shape[1]] -= _SHORT
-        best = max(self.sketch.climb(self.prior_mean), self.sketch.climb(short), key=lambda mode: mode.density)
+    def mode(self, starts: int = 2) -> Mode:
+        """The highest of the modes reached from the prior's length scales, and from ever shorter ones."""
+        shorter = _SHORT * (np.arange(len(self.prior_mean)) < self.values.x.shape[1])
+        modes = [self.sketch.climb(self.prior_mean - start * shorter) for start in range(starts)]
+        best = max(modes, key=lambda mode: mode.density)
         return best if self.sketch is self else self.climb(best.parameters)
 
     def _curvature(self, at: Array, which: slice = slice(None)) -> Array:

@@ -11,9 +11,9 @@ from scipy.special import ndtr
 
 from rsm.checks import Array
 from rsm.model.failures import Failures
-from rsm.model.gaps import Gap, widest_gap
+from rsm.model.gaps import Gap, wide_gaps
 from rsm.model.likelihoods.base import Estimate
-from rsm.model.likelihoods.binary import Binary, Side
+from rsm.model.likelihoods.binary import Binary, Side, exact_interval
 from rsm.model.links import normal_improvement
 from rsm.model.mixture import Mixture
 from rsm.model.sites import SAME, Sites
@@ -99,19 +99,17 @@ class Regimes(Surrogate):
             levels.append(found.mean)
             below.append(len(runs) / len(fresh) * (found.mean - found.lower))
             above.append(len(runs) / len(fresh) * (found.upper - found.mean))
-        chance = Binary().estimate(beyond.astype(float), share, 0.0)
-        down, up = sorted((levels[1] - levels[0]) * (end - share) for end in (chance.lower, chance.upper))
+        chance = exact_interval(beyond)
+        down, up = sorted((levels[1] - levels[0]) * (end - share) for end in chance)
         mean = float(fresh.mean())
         lower, upper = mean - float(np.hypot.reduce([*below, down])), mean + float(np.hypot.reduce([*above, up]))
         return Estimate(mean, (upper - lower) / (2 * 1.96), lower, upper)
 
     def condition(self, sites: Sites) -> "Regimes | None":
-        gap = widest_gap(sites)
-        if gap is None or (gap.beyond(sites.runs) != self.gap.beyond(sites.runs)).any():
-            return None
-        if kind_of(sites, self.gap) is not type(self):
-            return None
         beyond = self.gap.beyond(sites.runs)
+        still_wide = any((gap.beyond(sites.runs) == beyond).all() for gap in wide_gaps(sites))
+        if not still_wide or kind_of(sites, self.gap) is not type(self):
+            return None
         ordinary, far = self.ordinary.condition(sites.where(~beyond)), self.far.condition(sites.where(beyond))
         switch = self.switch.condition(self.labels(sites, self.gap))
         if ordinary is None or far is None or switch is None:

@@ -16,7 +16,7 @@ from rsm.planning.problem import Problem
 from rsm.runs.runs import Runs
 from rsm.space.space import Setting
 
-_GROWTH = 1.2  # parameters are tuned anew each time the runs grow by this factor
+_GROWTH = 1.3  # parameters are tuned anew each time the runs grow by this factor
 _FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
 
 
@@ -102,13 +102,16 @@ class Modeller:
         """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
         constraints, focus = self._problem.constraints, old.focus if old else None
         models: list[Surrogate] = []
+        deterministic = True
         for position, name in enumerate([response, *constraints]):
             good = runs.good(name)
             if len(group(runs.points[good])[0]) < 2:
                 return None
             sites = collapse(runs.points[good], runs.values(name)[good])
+            deterministic &= sites.deterministic
             sites = sites.within(focus) if focus is not None and name == response else sites
             conditioned = old.models[position].condition(sites) if old else None
             models.append(conditioned or fit(sites))
         bounded = list(map(Constraint, models[1:], constraints.values()))
-        return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed), focus)
+        deterministic &= all(model.deterministic for model in models)
+        return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed), deterministic, focus)

@@ -39,6 +39,14 @@ class Estimate(NamedTuple):
         return bool(abs(self.mean - predicted) > max(_SURPRISE * np.hypot(reach / ndtri(1 - TAIL), std), negligible))
 
 
+class Background(NamedTuple):
+    """What a study's other runs say of fresh ones: the mean and one run's spread there, and all the runs' values."""
+
+    mean: float
+    run_std: float
+    runs: Array
+
+
 def t_interval(fresh: Array, run_std: float) -> Estimate:
     """Student's interval. Runs that show no spread take the model's ``run_std`` as known."""
     if np.ptp(fresh):
@@ -112,6 +120,6 @@ class Likelihood(ABC):
         """One run's variance on the latent scale where the process is ``z``, as a multiple of ``run_noise``."""
         return 1.0
 
-    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
-        """The true mean at a setting, from fresh runs there. The model has ``mean`` and ``run_std`` there."""
-        return t_interval(fresh, run_std)
+    def estimate(self, fresh: Array, background: Background) -> Estimate:
+        """The true mean at a setting, from fresh runs there."""
+        return t_interval(fresh, background.run_std)

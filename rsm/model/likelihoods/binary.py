@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Estimate, Likelihood, Observations, guide_structure, t_interval
+from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
 from rsm.model.links import Link, Probit
 from rsm.model.noise import Noise
 from rsm.model.posterior import Posterior
@@ -36,6 +36,12 @@ class _Normal(NamedTuple):
 
     mean: Array
     variance: Array
+
+
+def exact_interval(events: np.ndarray) -> tuple[float, float]:
+    """Clopper and Pearson's, for the probability of an event, from whether each run had it."""
+    low, high = binomtest(int(events.sum()), len(events)).proportion_ci(1 - 2 * TAIL)
+    return float(low), float(high)
 
 
 @dataclass(frozen=True)
@@ -110,11 +116,9 @@ class Binary(Likelihood):
                 process, correction = self._propagate(sites, structure, parameters, process.values)
         return Observations(sites, self, link, process.values, self._run_noise(), 0.0, correction, process)
 
-    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
-        """Clopper and Pearson's exact interval."""
-        ends = binomtest(int(np.sum(fresh > self.low)), len(fresh)).proportion_ci(1 - 2 * TAIL)
-        lower, upper = (float(self.low + (self.high - self.low) * end) for end in ends)
-        return t_interval(fresh, run_std)._replace(lower=lower, upper=upper)
+    def estimate(self, fresh: Array, background: Background) -> Estimate:
+        lower, upper = (float(self.low + (self.high - self.low) * end) for end in exact_interval(fresh > self.low))
+        return t_interval(fresh, background.run_std)._replace(lower=lower, upper=upper)
 
 
 @dataclass(frozen=True)

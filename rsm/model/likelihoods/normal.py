@@ -7,7 +7,8 @@ from scipy.special import stdtrit
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Estimate, Likelihood, Observations, t_interval
+from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, t_interval
+from rsm.model.likelihoods.binary import Binary
 from rsm.model.links import Identity, Link, Log, Probit, Softplus
 from rsm.model.noise import Noise, plain_structure, smooth
 from rsm.model.sites import Sites, spread_of
@@ -17,6 +18,7 @@ _RESOLUTION = 1e-12  # of the values' size: differences below this are rounding
 _NARROW = 1.05  # over a smaller ratio of means, a logarithm is as straight as no link
 _EXACT_VARIANCE = 1e4  # half degrees of freedom that stand for a variance which the user supplied
 _SURE_NOISE = 100  # half degrees of freedom from which the noise level is taken as known
+_FAIR_START = 5  # half degrees of freedom in the replicates, from which one pass through the errors is enough
 _MOSTLY_REPLICATED = 2 / 3  # the share of sites from which replicates alone give the noise
 _FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end of the range
 _LOPSIDED = 2.5  # times the range of that half
@@ -52,6 +54,12 @@ class Exact(Likelihood):
     def observe(self, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
         link = link if like else _standardised(sites, link)
         return self._given(sites, link, Noise(0.0), np.zeros(len(sites.x)))
+
+    def estimate(self, fresh: Array, background: Background) -> Estimate:
+        """Runs that are all 0, or all 1, at every setting may be an event that is rare."""
+        if np.ptp(background.runs) or fresh[0] not in (0, 1):
+            return t_interval(fresh, background.run_std)
+        return Binary().estimate(fresh, background)
 
     def _given(self, sites: Sites, link: Link, run_noise: Noise, at_sites: Array, spread: float = 0.0) -> Observations:
         """A curved link biases a noisy mean. The second-order delta method undoes that: ½ noise × h″/h′."""
@@ -113,7 +121,7 @@ class Normal(Exact):
         parameters = lent.parameters if lent else None
         if parameters is not None and seen.noise_spread and not variance.any():
             parameters = np.append(parameters[:-1], 0.0)
-        for _ in range(2):
+        for _ in range(1 if half.sum() >= _FAIR_START else 2):
             posterior = seen.posterior(structure)
             if parameters is None:
                 parameters = posterior.mode().parameters
@@ -132,9 +140,9 @@ class Normal(Exact):
                 parameters = np.append(parameters[:-1], 0.0)
         return replace(seen, guide=guide)
 
-    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
+    def estimate(self, fresh: Array, background: Background) -> Estimate:
         """Student's interval, whose end in the long tail moves out by the first Edgeworth term (Hall 1992)."""
-        found = t_interval(fresh, run_std)
+        found = t_interval(fresh, background.run_std)
         quantile = stdtrit(max(len(fresh) - 1, 2), 1 - TAIL)
         shift = float(found.standard_error * self.skewness * (2 * quantile**2 + 1) / (6 * np.sqrt(len(fresh))))
         return found._replace(lower=found.lower + min(shift, 0), upper=found.upper + max(shift, 0))

@@ -14,7 +14,7 @@ from scipy.special import exprel, ndtri, xlogy
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Estimate, Likelihood, Observations, guide_structure, t_interval
+from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
 from rsm.model.links import Link, Log, Probit, Softplus
 from rsm.model.noise import Noise, smooth
 from rsm.model.posterior import Posterior
@@ -157,14 +157,14 @@ class Quasi(Likelihood):
             return overall
         return replace(noise, level=float(noise.level * np.average(estimates / noise(sites.x), weights=freedom)))
 
-    def estimate(self, fresh: Array, mean: float, run_std: float) -> Estimate:
+    def estimate(self, fresh: Array, background: Background) -> Estimate:
         """The means whose deviance from the fresh runs is plausible, and at least Student's interval within bounds.
 
         The dispersion is the model's, so a tail that the fresh runs missed and other runs showed still counts.
         """
-        found = t_interval(fresh, run_std)
+        found = t_interval(fresh, background.run_std)
         observed = self._reduced(found.mean)
-        dispersion = (run_std / self.unit) ** 2 / self._variance(self._mu(mean))
+        dispersion = (background.run_std / self.unit) ** 2 / self._variance(self._mu(background.mean))
         # Where every run is at a bound, exp(−deviance / 2) is the probability of that.
         cut_off = ndtri(TAIL) ** 2 if 0 < observed < self.highest else -2 * np.log(TAIL)
 
@@ -174,8 +174,9 @@ class Quasi(Likelihood):
         least, inner, most = np.log(np.r_[_SMALLEST, self._mu(found.mean), self.highest - _SMALLEST])
         roots = find_root(excess, (np.array([least, inner]), np.array([inner, most])))
         ends = np.where(roots.success, np.exp(roots.x), [0, self.highest])
+        ends = np.minimum(ends, self._reduced(background.runs).max())  # the gamma tail has no end, but runs had
         student = self._reduced(np.array([found.lower, found.upper]))
-        ends = np.r_[ends, student[(student > 0) & (student < self.highest)]]
+        ends = np.r_[ends, observed, student[(student > 0) & (student < self.highest)]]
         responses = self.origin + self.unit * ends
         return found._replace(lower=float(responses.min()), upper=float(responses.max()))
 
