@@ -22,7 +22,7 @@ _PLAUSIBLE = 3.0  # log evidence below the plainest family's, within which anoth
 _NEGLIGIBLE = 0.02  # of the best weight
 _MOST_TERMS = 70  # a quadratic in 10 factors; more would cost more than the process
 _SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learned
-_AFFORDABLE = 4000  # candidates times sites
+_AFFORDABLE, _AFFORDABLE_LINKS = 4000, 300  # candidates times sites; links that are tried in full, times sites
 _WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
 
 
@@ -89,15 +89,16 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     plain = Structure(kernels[0], trends[0], frame)
     links = _links(sites, likelihood, options.link)
     starts = [first_candidate(likelihood.observe(sites, link), plain) for link in links]
-    bar = starts[0].evidence - _HOPELESS if hedge else _best(starts).evidence - _HOPELESS
-    starts = starts[:1] + [start for start in starts[1:] if start.evidence > bar]
+    bar = (starts[0] if hedge else _best(starts)).evidence - _HOPELESS
+    starts = _promising(starts, bar)
     even, others = [], []
     for start in starts:
         by_trend = [start, *(start.varied(trend=trend) for trend in trends[1:])]
         even += by_trend + [_best(by_trend).varied(kernel=kernel) for kernel in kernels[1:]]
         if n >= _SITES_PER_FACTOR * (d + 1) and not options.even and start.evidence > bar:
             others += _other_geometries(start, kernels)
-    found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + _WORTHWHILE]
+    margin = -_PLAUSIBLE if hedge else _WORTHWHILE
+    found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + margin]
     found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
     plainest = _best([candidate for candidate in even if _family(candidate) == _family(starts[0])])
     heard = {_family(candidate) for candidate in found if candidate.evidence >= plainest.evidence - _PLAUSIBLE}
@@ -108,6 +109,14 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
 
 def _best(candidates: list[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.evidence)
+
+
+def _promising(starts: list[Candidate], bar: float) -> list[Candidate]:
+    """The leading links above a bar; and where it is cheap the first, which may lag only for want of its kernel."""
+    affordable = _AFFORDABLE_LINKS // len(starts[0].seen.sites.x)
+    leading = sorted((start.evidence for start in starts), reverse=True)[: max(2, affordable)]
+    kept = [start for start in starts if start.evidence > bar and start.evidence in leading]
+    return kept if affordable < 2 or kept[0] is starts[0] else [starts[0], *kept]
 
 
 def _family(candidate: Candidate) -> tuple[Link, type[Covariance]]:

@@ -15,7 +15,7 @@ from rsm.model.samplers import SAMPLERS
 RHAT, ESS = 1.05, 100
 """Chains count as converged when every R-hat is below the first and every effective sample size above the second."""
 
-_AMBITION, _CHEAP_SITES = (1.02, 300), 400  # the R-hat and effective sample size sought, up to so many sites
+_AMBITION, _CHEAP_SITES = (1.02, 300), 300  # the R-hat and effective sample size sought, up to so many sites
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,20 @@ def diagnose(draws: Array) -> Diagnostics:
     return Diagnostics(rhat, ess, draws.shape[0] * draws.shape[1] / ess)
 
 
+def _shared_spread(candidate: Candidate) -> Array:
+    """Laplace's spread of the lengths, the variance and the noise, with a geometry's own parameters at their mode.
+
+    Those are too many for chains of any affordable length.
+    """
+    d = candidate.posterior.values.x.shape[1]
+    free = np.flatnonzero(slots(candidate.posterior) <= d + 1)
+    precision = np.linalg.inv(candidate.spread @ candidate.spread.T)[np.ix_(free, free)]
+    values, vectors = np.linalg.eigh(precision)
+    spread = np.zeros((len(candidate.mode), len(free)))
+    spread[free] = vectors / np.sqrt(values) @ vectors.T
+    return spread
+
+
 class Joint:
     """The posterior over candidates and parameters, on coordinates in which it is nearly standard normal.
 
@@ -54,20 +68,20 @@ class Joint:
 
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates, weights = candidates, np.array([candidate.weight for candidate in candidates])
-        self.parameters = max(len(candidate.mode) for candidate in candidates)
-        self.size = self.parameters + (len(candidates) > 1)
+        self._spreads = [_shared_spread(candidate) for candidate in candidates]
+        self.size = max(spread.shape[1] for spread in self._spreads) + (len(candidates) > 1)
         self._cuts = ndtri(np.cumsum(weights[:-1]) / weights.sum()).tolist()
         self._offsets = [-candidate.posterior(candidate.mode) for candidate in candidates]
 
     def locate(self, point: Array) -> tuple[int, Array]:
         """The candidate's position and its parameters."""
         index = bisect(self._cuts, point[-1])
-        candidate = self.candidates[index]
-        return index, candidate.mode + candidate.spread @ point[: len(candidate.mode)]
+        spread = self._spreads[index]
+        return index, self.candidates[index].mode + spread @ point[: spread.shape[1]]
 
     def __call__(self, point: Array) -> float:
         index, parameters = self.locate(point)
-        unused = point[len(parameters) :]
+        unused = point[self._spreads[index].shape[1] :]
         return self.candidates[index].posterior(parameters) + self._offsets[index] - float(unused @ unused) / 2
 
 
@@ -94,14 +108,14 @@ def run_chains(joint: Joint, sampler: str, seed: int) -> Chains:
     The cap counts draws and not seconds, so that a seed gives the same answer on a busy machine.
     """
     sites, d = joint.candidates[0].seen.values.x.shape
-    block = int(np.clip(4e7 / sites**2, 15, 100))  # draws between checks, each block about a second's work at most
-    cap = int(np.clip(8e6 / sites**1.5, 60, 2000)) * (1 if sampler == "gibbs" else 2)
+    block = int(np.clip(1e7 / sites**2, 15, 100))  # draws between checks, fewer where each costs more
+    cap = int(np.clip(3e6 / sites**1.5, 60, 2000)) * (1 if sampler == "gibbs" else 2)
     rhat, ess = _AMBITION if sites <= _CHEAP_SITES else (RHAT, ESS)
     places = [slots(candidate.posterior) for candidate in joint.candidates]
     chosen, parameters = [], []
     for points in SAMPLERS[sampler](joint, joint.size, block, np.random.default_rng(seed)):
         chosen.append(np.zeros(points.shape[:2], int))
-        parameters.append(np.zeros((*points.shape[:2], joint.parameters + 1)))
+        parameters.append(np.zeros((*points.shape[:2], max(map(max, places)) + 2)))
         for draw in np.ndindex(points.shape[:2]):
             index, values = joint.locate(points[draw])
             chosen[-1][draw], parameters[-1][draw][places[index]] = index, values

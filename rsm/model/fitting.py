@@ -14,6 +14,7 @@ from rsm.model.likelihoods.choice import choose, choose_plain
 from rsm.model.mixture import Form, Mixture
 from rsm.model.regimes import kind_of
 from rsm.model.sites import Sites
+from rsm.model.solvers import CHEAP_DIRECT
 from rsm.model.surrogate import Surrogate
 
 _MOST_SPLITS = 2  # a penalty and a cliff, say, or penalties of both signs
@@ -73,9 +74,14 @@ def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
     """Keep a few dozen draws to predict from, evenly over the candidates: fewer where a Cholesky factor is large."""
     posteriors = [seen.posterior(structure) for seen, structure in forms]
     chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
-    count = int(np.clip(_FACTOR_ENTRIES / len(posteriors[0].values.z) ** 2, *_DRAWS))
-    components = []
-    for row in np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]:
+
+    def component(row: int) -> Component:
         posterior = posteriors[chosen[row]]
-        components.append(Component(forms[chosen[row]][0], posterior.process(parameters[row][slots(posterior)])))
+        return Component(forms[chosen[row]][0], posterior.process(parameters[row][slots(posterior)]))
+
+    sites = len(posteriors[0].values.z)
+    anchors = sites if sites <= CHEAP_DIRECT else len(component(0).process.solver.weights)
+    count = int(np.clip(_FACTOR_ENTRIES / (sites * anchors), *_DRAWS))
+    rows = np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]
+    components = [component(row) for row in rows]
     return Mixture(components, np.ones(count), chains, forms)

@@ -57,7 +57,7 @@ def _structure(kernel: str, degree: int, x: Array) -> dict[str, Any]:
     whole_cube = {"centre": np.full(d, 0.5), "width": np.ones(d)}
     return {
         "kernel": kernel,
-        "geometry": "even",
+        "geometry": "even", "exact": True,
         "degree": degree,
         "terms": trend.terms,
         "stiffness": trend.stiffness,

@@ -15,7 +15,7 @@ from rsm.model.structure import Structure
 
 _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
 _IMPOSSIBLE = -1e20  # L-BFGS-B steps back from a finite density, but not from an infinite one
-_SKETCH_SITES = 350  # enough to place a mode roughly, at a few milliseconds a step
+_SKETCH_SITES = 250  # enough to place a mode roughly, at a few milliseconds a step
 _SHORT = 1.5  # a second start has log length scales this far below the prior's mean
 _CLIMB = {"gtol": 0.08, "ftol": 1e-6, "maxfun": 100, "maxcor": 20}  # stops well within the posterior's spread
 _STEP = 0.01  # for the curvature

@@ -18,7 +18,7 @@ LARGEST = 1e290
 """Larger runs count as this, so that their sums and spreads stay finite."""
 
 _FEWEST_TIES, _TIES_BY_CHANCE = 3, 0.01  # ties between replicates, and how unlikely, that show there is no noise
-_MOST_TUNED, _SAMPLE = 1200, 500  # the time to tune grows as the cube of the sites, and its gain hardly at all
+_MOST_TUNED, _SAMPLE = 1200, 450  # the time to tune grows as the cube of the sites, and its gain hardly at all
 
 
 def root_mean_square(values: Array, weights: Array | None = None) -> Array:

@@ -17,7 +17,8 @@ JITTER = 1e-10  # of the process variance; keeps Σ positive definite in floatin
 FLOOR = 1e-16  # keeps a constant response from driving the variance to 0
 MOST_DIRECT = 3000  # sites, whose Cholesky factor takes 72 MB
 _MOST_INDUCING, _INDUCING_CHOICE = 1000, 4000  # inducing points, and the sites among which they are picked
-_RESOLVED = 1e-3  # of a site's noise: inducing points are added until they leave less than this unexplained
+CHEAP_DIRECT, _FEW = 1200, 5  # from so many sites, a fifth as many inducing points are much quicker
+_RESOLVED = 3e-3  # of a site's noise: inducing points are added until they leave less than this unexplained
 _CHUNK = 4000  # sites at a time, so that memory does not grow with them
 _LEAST_PRECISION = 1e-12  # of a site's own: what rounding leaves where the trend alone explains it
 
@@ -133,9 +134,9 @@ class Inducing:
     m². What the features leave of a site's variance joins its noise, and stays in the predictions' variance.
     """
 
-    def __init__(self, structure: Structure, covariance: Covariance, values: Values) -> None:
+    def __init__(self, structure: Structure, covariance: Covariance, values: Values, anchors: Placed, lower: Array) -> None:
         self._structure, self._covariance, self._values = structure, covariance, values
-        self.anchors, self._lower = _inducing_points(covariance, values)
+        self.anchors, self._lower = anchors, lower
         precision = np.diag(np.r_[np.ones(len(self._lower)), structure.trend.stiffness**2]).T
         shift = np.zeros(len(precision))
         for features, z, noise in self._chunks():
@@ -182,13 +183,13 @@ class Inducing:
         return weights - cho_solve((self._lower, True), draw(self.anchors)), coefficients
 
 
-def _inducing_points(covariance: Covariance, values: Values) -> tuple[Placed, Array]:
+def _inducing_points(covariance: Covariance, values: Values, most: int) -> tuple[Placed, Array]:
     """Each in turn the site of which those before it explain least (Burt et al. 2020), and their Cholesky factor."""
     choice = np.random.default_rng(0).permutation(len(values.z))[:_INDUCING_CHOICE]
     placed = covariance.place(values.x[choice])
-    enough = max(_RESOLVED * float(np.median(values.noise)), 100 * JITTER * placed.std.max() ** 2)
-    rest, columns, chosen = placed.std**2, np.empty((_MOST_INDUCING, len(choice))), list[int]()
-    while len(chosen) < _MOST_INDUCING and (not chosen or rest.max() > enough):
+    enough = max(_RESOLVED * float(np.median(values.noise)), JITTER * placed.std.max() ** 2)
+    rest, columns, chosen = placed.std**2, np.empty((most, len(choice))), list[int]()
+    while len(chosen) < most and (not chosen or rest.max() > enough):
         site, done = int(rest.argmax()), columns[: len(chosen)]
         column = covariance.between(placed.part(slice(site, site + 1)), placed)[0] - done[:, site] @ done
         columns[len(chosen)] = column / np.sqrt(rest[site])
@@ -198,5 +199,12 @@ def _inducing_points(covariance: Covariance, values: Values) -> tuple[Placed, Ar
 
 
 def solve(structure: Structure, covariance: Covariance, values: Values) -> Solver:
-    """Exactly, where that is affordable."""
-    return (Direct.of if len(values.z) <= MOST_DIRECT else Inducing)(structure, covariance, values)
+    """Exactly where that is cheap, or where it is affordable and a few inducing points would not do as well."""
+    sites = len(values.z)
+    if sites > MOST_DIRECT:
+        return Inducing(structure, covariance, values, *_inducing_points(covariance, values, _MOST_INDUCING))
+    if sites > CHEAP_DIRECT and not structure.exact:
+        anchors, lower = _inducing_points(covariance, values, sites // _FEW)
+        if len(lower) < sites // _FEW:
+            return Inducing(structure, covariance, values, anchors, lower)
+    return Direct.of(structure, covariance, values)

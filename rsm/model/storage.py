@@ -166,6 +166,7 @@ def _describe_structure(structure: Structure) -> Record:
     return {
         "kernel": structure.kernel.name,
         "geometry": structure.geometry.name,
+        "exact": structure.exact,
         "degree": structure.trend.degree,
         "terms": structure.trend.terms,
         "stiffness": structure.trend.stiffness,
@@ -177,5 +178,5 @@ def _describe_structure(structure: Structure) -> Record:
 def _restore_structure(record: Record) -> Structure:
     trend = Trend(record["degree"], record["terms"], record["stiffness"])
     return Structure(
-        KERNELS[record["kernel"]], trend, Frame(record["centre"], record["width"]), GEOMETRIES[record["geometry"]]
+        KERNELS[record["kernel"]], trend, Frame(record["centre"], record["width"]), GEOMETRIES[record["geometry"]], record["exact"]
     )

@@ -144,12 +144,13 @@ GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Warped, Uneven)}
 
 @dataclass(frozen=True)
 class Structure:
-    """All of a process but its parameters."""
+    """All of a process but its parameters. One that is ``exact`` shuns inducing points wherever it can."""
 
     kernel: Kernel
     trend: Trend
     frame: Frame
     geometry: type[Covariance] = Covariance
+    exact: bool = False
 
     @cached_property
     def prior(self) -> Array:

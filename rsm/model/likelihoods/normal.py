@@ -121,7 +121,7 @@ class Normal(Exact):
         parameters = lent.parameters if lent else None
         if parameters is not None and seen.noise_spread and not variance.any():
             parameters = np.append(parameters[:-1], 0.0)
-        for _ in range(1 if half.sum() >= _FAIR_START else 2):
+        for _ in range(1 if like or half.sum() >= _FAIR_START else 2):
             posterior = seen.posterior(structure)
             if parameters is None:
                 parameters = posterior.mode().parameters
