@@ -1,6 +1,6 @@
 """Accuracy and speed of `rsm.Kriging` beside its peers, on one BLAS thread. Times are CPU seconds.
 
-python benchmarks/fitting.py accuracy [others] | sampling | size | ato TRAIN.csv ALL.csv
+python benchmarks/fitting.py accuracy [others | real] | sampling | size | many SITES... | ato TRAIN.csv ALL.csv
 """
 
 import contextlib
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import problems
+import real_surfaces
 from arviz_stats.base import array_stats
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
@@ -96,8 +97,7 @@ FITTERS = {
     "scikit-learn Gaussian": functools.partial(scikit_learn, smooth=True),
     "hetGPy Matérn": functools.partial(hetgpy, kernel="Matern5_2"),
     "hetGPy Gaussian": functools.partial(hetgpy, kernel="Gaussian"),
-    "Optuna": optuna,
-}
+} | ({"Optuna": optuna} if find_spec("torch") else {})
 
 
 def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
@@ -110,10 +110,15 @@ def accuracy(which: str = "headline") -> None:
     ratios = []
     for fitter in FITTERS.values():
         fitter(*problems.make("mm1", 0)[:2])  # imports and compilation are not timed
-    for name in problems.HEADLINE if which == "headline" else problems.OTHERS:
+    names, make = {
+        "headline": (problems.HEADLINE, problems.make),
+        "others": (problems.OTHERS, problems.make),
+        "real": (real_surfaces.SURFACES, real_surfaces.make),
+    }[which]
+    for name in names:
         rows = []
         for seed in range(10):
-            x, y, test, truth = problems.make(name, seed)
+            x, y, test, truth = make(name, seed)
             for label, fitter in FITTERS.items():
                 predict, seconds = timed(fitter, x, y)
                 mean, lower, upper = predict(test)
@@ -203,6 +208,45 @@ def peak() -> str:
     return f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
 
 
+def judged(predictions: tuple[Array, Array, Array], truth: Array) -> str:
+    mean, lower, upper = predictions
+    return (
+        f"RMSE {np.sqrt(np.mean((mean - truth) ** 2)):.2f}, coverage {np.mean((lower <= truth) & (truth <= upper)):.3f}"
+    )
+
+
+def gpboost(x: Array, y: Array) -> Predict:
+    """Vecchia's approximation with a Matérn 5/2 kernel and a length scale for each factor, at its defaults."""
+    from gpboost import GPModel
+
+    model = GPModel(
+        gp_coords=x, cov_function="matern_ard", cov_fct_shape=2.5, gp_approx="vecchia", num_parallel_threads=1
+    )
+    model.fit(y=y[:, 0], X=np.ones((len(x), 1)))
+
+    def predict(points: Array) -> tuple[Array, Array, Array]:
+        ones = np.ones((len(points), 1))
+        found = model.predict(gp_coords_pred=points, X_pred=ones, predict_var=True, predict_response=False)
+        return normal(found["mu"], np.sqrt(found["var"]))
+
+    return predict
+
+
+def many(*sizes: str) -> None:
+    """One run at each of many sites of borehole, beside GPBoost. Times include predictions at 2,000 points."""
+    ours(*problems.make("mm1", 0)[:2])
+    for sites in map(int, sizes):
+        rng = np.random.default_rng(sites)
+        x, test = rng.random((sites, 8)), rng.random((2000, 8))
+        y, seconds = problems.noisy("borehole", x, 1, rng), {}
+        for label, fitter in {"rsm": ours, "GPBoost": gpboost}.items():
+            predict, fitting = timed(fitter, x, y)
+            predictions, predicting = timed(predict, test)
+            seconds[label] = fitting + predicting
+            print(f"{sites:,} sites, {label}: {judged(predictions, problems.borehole(test))}, {seconds[label]:.1f} s")
+        print(f"time / GPBoost's {seconds['rsm'] / seconds['GPBoost']:.2f}", flush=True)
+
+
 def size() -> None:
     """Cost against runs, points and sites."""
     rng = np.random.default_rng(0)
@@ -212,8 +256,9 @@ def size() -> None:
         predict, seconds = timed(ours, x, problems.noisy("borehole", x, replicates, rng))
         print(f"200 sites x {replicates} runs: {seconds:.1f} s")
     print(f"means and intervals at 100,000 points: {timed(predict, rng.random((100_000, 8)))[1]:.0f} s, {peak()}")
-    x = rng.random((3000, 8))
-    print(f"3,000 sites: {timed(ours, x, problems.noisy('borehole', x, 3, rng))[1]:.0f} s, {peak()}")
+    x, test = rng.random((100_000, 8)), rng.random((2000, 8))
+    predict, seconds = timed(ours, x, problems.noisy("borehole", x, 1, rng))
+    print(f"100,000 sites: {seconds:.0f} s, {judged(predict(test), problems.borehole(test))}, {peak()}")
     for n, d in ((257, 14), (256, 14)):
         print(f"orthogonal_lhs({n}, {d}): {timed(rsm.orthogonal_lhs, n, d)[1]:.2f} s")
 
@@ -233,4 +278,4 @@ def ato(train_file: str, all_file: str) -> None:
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn|hetgpy|botorch|scipy")
     with threadpool_limits(1):
-        {"accuracy": accuracy, "sampling": sampling, "size": size, "ato": ato}[sys.argv[1]](*sys.argv[2:])
+        {"accuracy": accuracy, "sampling": sampling, "size": size, "many": many, "ato": ato}[sys.argv[1]](*sys.argv[2:])

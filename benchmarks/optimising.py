@@ -7,6 +7,7 @@ import functools
 import sys
 import tempfile
 import warnings
+from importlib.util import find_spec
 
 import numpy as np
 import problems
@@ -56,10 +57,9 @@ def optuna(sampler: str, replicates: int, name: str, budget: int, seed: int) -> 
 
 METHODS = {
     "rsm": ours,
-    "Optuna GP, 4 runs a trial": functools.partial(optuna, "GPSampler", 4),
     "Optuna TPE, 4 runs a trial": functools.partial(optuna, "TPESampler", 4),
     "Optuna TPE, 1 run a trial": functools.partial(optuna, "TPESampler", 1),
-}
+} | ({"Optuna GP, 4 runs a trial": functools.partial(optuna, "GPSampler", 4)} if find_spec("torch") else {})
 
 
 def regret(which: str = "headline") -> None:

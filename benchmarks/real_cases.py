@@ -280,3 +280,26 @@ OTHERS = {
     ),
 }
 """More of the same kinds, to check that the defaults were not fitted to `CASES`."""
+
+
+def lifted(a, b):
+    return 1 + 8 * bowl(a, b)
+
+
+def likely(a, b):
+    return 0.05 + 0.6 * bowl(a, b)
+
+
+def log_normal(sigma, seed):
+    """With a mean of 1."""
+    return np.random.default_rng(seed).lognormal(-(sigma**2) / 2, sigma)
+
+
+CALIBRATION = {
+    "log-normal": Case(lambda a, b, seed: {"y": lifted(a, b) * log_normal(1.5, seed)}, SQUARE, 100, lifted, 1, 1),
+    "0/1": Case(lambda a, b, seed: {"y": float(chance(seed) < likely(a, b))}, SQUARE, 100, likely, 0.05, 1),
+    "normal": Case(plus_noise(lifted, 0.5), SQUARE, 100, lifted, 1, 1),
+}
+"""Ten fresh runs each, for the confirmed interval."""
+
+CONSTRAINED = {"chance_constraint": CASES["chance_constraint"], "skewed_constraint": OTHERS["skewed_constraint"]}

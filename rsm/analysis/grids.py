@@ -6,20 +6,27 @@ import xarray as xr
 from rsm.checks import Array, check_count
 from rsm.errors import InputError
 from rsm.model.kriging import Kriging
+from rsm.space.space import Space
 
 
-def surface(model: Kriging, names: list[str], base: Array, box: Array, points: int) -> xr.Dataset:
-    """The named factors span ``box`` in so many steps, and the others stay at ``base``."""
-    space = model.space
+def settings_grid(
+    space: Space, names: list[str], base: Array, box: Array, steps: int
+) -> tuple[dict[str, Array], Array]:
+    """The named factors' values over ``box``, and the points (*values, d) at which the others stay at ``base``."""
     if len(set(map(space.index, names))) != len(names) or len(names) > 3:
         raise InputError(f"a surface spans one to three different factors, got {', '.join(names)}")
-    diagonal = space.nearest(np.linspace(box[0], box[1], check_count("points", points, 2)))
+    diagonal = space.nearest(np.linspace(box[0], box[1], check_count("points", steps, 2)))
     axes = {name: np.unique(diagonal[:, space.index(name)]) for name in names}
-    shape = tuple(map(len, axes.values()))
-    grid = np.tile(base, (*shape, 1))
+    points = np.tile(base, (*map(len, axes.values()), 1))
     for name, values in zip(names, np.meshgrid(*axes.values(), indexing="ij"), strict=True):
-        grid[..., space.index(name)] = space.factors[name].to_unit(values)
-    natural = space.from_unit(grid.reshape(-1, len(base)))
+        points[..., space.index(name)] = space.factors[name].to_unit(values)
+    return axes, points
+
+
+def surface(model: Kriging, names: list[str], base: Array, box: Array, steps: int) -> xr.Dataset:
+    """The model's mean, standard deviation and 95% interval on `settings_grid`."""
+    axes, points = settings_grid(model.space, names, base, box, steps)
+    natural, shape = model.space.from_unit(points.reshape(-1, len(base))), points.shape[:-1]
     layers = (*model.predict(natural, return_std=True), *model.interval(natural))
     labels = [f"{label}_response" if label in names else label for label in ("mean", "std", "lower", "upper")]
     data = {label: (names, value.reshape(shape)) for label, value in zip(labels, layers, strict=True)}

@@ -4,10 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.optimize.elementwise import find_root
 
 from rsm.analysis.canonical import Form
 from rsm.checks import Array, as_numbers, check_choice, check_count
 from rsm.errors import InputError
+
+_REACH = 200.0  # μ is sought from e⁻²⁰⁰ to e²⁰⁰ away from an eigenvalue
+_TILT = 1e-30  # of the surface's size
+_SHORT_OF_POLE = 1e-15  # of a gap between eigenvalues: at its far end the point is infinite
 
 
 def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int = 0) -> Array:
@@ -29,7 +34,7 @@ def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int =
     size = np.maximum(np.abs(values).max(-1)[..., None, None], np.abs(pull).max(-1, keepdims=True))
     size = np.where(size > 0, size, 1)
     # Where the slope is orthogonal to an axis, μ meets its eigenvalue. The slightest tilt picks one of the two answers.
-    pull = np.where(np.abs(pull) < 1e-30 * size, 1e-30, pull / size)
+    pull = np.where(np.abs(pull) < _TILT * size, _TILT, pull / size)
     pole, side = secondary // 2, -1 if secondary % 2 else 1
     gaps = (values[..., pole, None] - values)[..., None, :] / size
 
@@ -37,13 +42,12 @@ def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int =
         """w where μ lies this far from its nearest eigenvalue, which keeps full precision close to it."""
         return pull / (gaps + side * np.exp(log_distance)[..., None])
 
-    near = np.full((*values.shape[:-1], len(radii)), -200.0)
+    near = np.full((*values.shape[:-1], len(radii)), -_REACH)
     far = -near
-    if secondary:
-        width = np.maximum(np.abs(gaps[..., pole - side]), 1e-80)
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            far = _bisect(lambda t: side * (point(t) ** 3 / pull).sum(-1) > 0, near, np.log(width) + 0 * near)
-    found = point(_bisect(lambda t: np.linalg.norm(point(t), axis=-1) > radii, near, far))
+    if secondary:  # the two paths in a gap meet where the radius is least
+        width = np.maximum(np.abs(gaps[..., pole - side]), np.exp(-_REACH / 2)) * (1 - _SHORT_OF_POLE)
+        far = _root(lambda t: np.arctan(side * (point(t) ** 3 / pull).sum(-1)), near, np.log(width) + 0 * near)
+    found = point(_root(lambda t: np.arctan(np.linalg.norm(point(t), axis=-1) - radii), near, far))
     if secondary:
         found[np.linalg.norm(found, axis=-1) > radii * (1 + 1e-6)] = np.nan
     else:
@@ -51,10 +55,14 @@ def ridge_path(form: Form, radii: Any, goal: str, focus: Array, secondary: int =
     return focus + found @ vectors.swapaxes(-1, -2)
 
 
-def _bisect(beyond: Callable[[Array], np.ndarray], low: Array, high: Array) -> Array:
-    """Where ``beyond`` turns false, for many brackets at once."""
-    for _ in range(60):
-        middle = (low + high) / 2
-        further = beyond(middle)
-        low, high = np.where(further, middle, low), np.where(further, high, middle)
-    return low
+def _root(falling: Callable[[Array], Array], low: Array, high: Array) -> Array:
+    """Where a function of a whole array falls through 0, for each element; ``high`` where it never does."""
+
+    def for_some(values: Array, positions: np.ndarray) -> Array:
+        whole = high.copy()
+        whole.flat[positions] = values
+        return falling(whole).flat[positions]
+
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        found = find_root(for_some, (low.ravel(), high.ravel()), args=(np.arange(low.size),))
+    return np.where(found.success, found.x, high.ravel()).reshape(low.shape)

@@ -21,8 +21,10 @@ _LEAST_GAIN, _CLEAR = 4.0, 1.5  # in log density, and in standard errors
 def refocused(goal: Goal, knowledge: Knowledge) -> Knowledge | None:
     """With the objective's model fitted to the runs in the goal's focus alone, if it then predicts them better."""
     sites, box = knowledge.objective.sites, goal.focus(knowledge)
-    # A chance of disaster is learned from all the runs: the few nearby would often show none.
-    if box is None or isinstance(knowledge.objective, Hazard) or inside(box, sites.x).all():
+    # Disasters, and whether there is noise at all, are learned from all the runs: the few nearby would often show none.
+    if knowledge.deterministic or isinstance(knowledge.objective, Hazard):
+        return None
+    if box is None or inside(box, sites.x).all():
         return None
     near = fit(sites.within(box))
     x = main_surface(near).sites.x

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from rsm.checks import Array
 from rsm.errors import InputError
+from rsm.model import priors
 from rsm.model.kernels import KERNELS, Kernel, Matern32
 from rsm.model.likelihoods.base import Likelihood, Observations
 from rsm.model.links import Identity, Link, Log
@@ -22,8 +23,11 @@ _PLAUSIBLE = 3.0  # log evidence below the plainest family's, within which anoth
 _NEGLIGIBLE = 0.02  # of the best weight
 _MOST_TERMS = 70  # a quadratic in 10 factors; more would cost more than the process
 _SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learned
-_AFFORDABLE, _AFFORDABLE_LINKS = 4000, 300  # candidates times sites; links that are tried in full, times sites
+_AFFORDABLE, _AFFORDABLE_LINKS = 4000, 360  # candidates times sites; links that are tried in full, times sites
 _WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
+
+
+Family = tuple[Link, type[Covariance]]
 
 
 class Options(NamedTuple):
@@ -37,7 +41,7 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """``mode + spread @ standard normal`` approximates the posterior, and ``evidence`` its log integral."""
+    """``mode + spread @ standard normal`` approximates the posterior, and ``evidence`` its log integral, odds included."""
 
     seen: Observations
     posterior: Posterior
@@ -49,7 +53,14 @@ class Candidate:
     @classmethod
     def at(cls, seen: Observations, posterior: Posterior, mode: Array, spread: Array) -> "Candidate":
         """Laplace's approximation."""
-        return cls(seen, posterior, mode, spread, posterior(mode) + np.linalg.slogdet(spread)[1] + seen.correction)
+        odds = priors.LOG_ODDS_OF_TREND[posterior.structure.trend.degree]
+        evidence = posterior(mode) + np.linalg.slogdet(spread)[1] + seen.correction + odds
+        return cls(seen, posterior, mode, spread, evidence)
+
+    @property
+    def family(self) -> Family:
+        """Its link and geometry."""
+        return self.seen.link, self.posterior.structure.geometry
 
     def varied(self, **change: Any) -> "Candidate":
         """With one part of the structure changed, climbing from this mode on a sketch of the sites."""
@@ -88,6 +99,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     trends = _trends(sites, likelihood, frame, options.trend)
     plain = Structure(kernels[0], trends[0], frame)
     links = _links(sites, likelihood, options.link)
+    links += likelihood.hedges(sites) if hedge and options.link == "auto" else []
     starts = [first_candidate(likelihood.observe(sites, link), plain) for link in links]
     bar = (starts[0] if hedge else _best(starts)).evidence - _HOPELESS
     starts = _promising(starts, bar)
@@ -100,9 +112,9 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     margin = -_PLAUSIBLE if hedge else _WORTHWHILE
     found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + margin]
     found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
-    plainest = _best([candidate for candidate in even if _family(candidate) == _family(starts[0])])
-    heard = {_family(candidate) for candidate in found if candidate.evidence >= plainest.evidence - _PLAUSIBLE}
-    found = [candidate.refined() for candidate in found if _family(candidate) in heard]
+    plainest = _best([candidate for candidate in even if candidate.family == starts[0].family])
+    heard = {candidate.family for candidate in found if candidate.evidence >= plainest.evidence - _PLAUSIBLE}
+    found = [candidate.refined() for candidate in found if candidate.family in heard]
     weighed = sorted(_hedged(found) if hedge else _by_evidence(found), key=lambda candidate: -candidate.weight)
     return [candidate for candidate in weighed if candidate.weight >= _NEGLIGIBLE * weighed[0].weight]
 
@@ -117,10 +129,6 @@ def _promising(starts: list[Candidate], bar: float) -> list[Candidate]:
     leading = sorted((start.evidence for start in starts), reverse=True)[: max(2, affordable)]
     kept = [start for start in starts if start.evidence > bar and start.evidence in leading]
     return kept if affordable < 2 or kept[0] is starts[0] else [starts[0], *kept]
-
-
-def _family(candidate: Candidate) -> tuple[Link, type[Covariance]]:
-    return candidate.seen.link, candidate.posterior.structure.geometry
 
 
 def _other_geometries(even: Candidate, kernels: list[Kernel]) -> list[Candidate]:
@@ -150,7 +158,7 @@ def _hedged(candidates: list[Candidate]) -> list[Candidate]:
     """
     families = defaultdict(list)
     for candidate in candidates:
-        families[_family(candidate)].append(candidate)
+        families[candidate.family].append(candidate)
     if len(families) == 1:
         return _by_evidence(candidates)
     errors = np.array([_squared_errors(_best(family)) for family in families.values()]) + np.finfo(float).tiny

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsm.model.candidates import Options, weigh
+from rsm.model.candidates import Candidate, Family, Options, weigh
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
 from rsm.model.gaps import real_gap
@@ -15,12 +15,13 @@ from rsm.model.mixture import Form, Mixture
 from rsm.model.regimes import kind_of
 from rsm.model.sites import Sites
 from rsm.model.solvers import CHEAP_DIRECT
+from rsm.model.stretch import Stretch
 from rsm.model.surrogate import Surrogate
 
 _MOST_SPLITS = 2  # a penalty and a cliff, say, or penalties of both signs
 _LEADING, _LEADING_SHARE = 3, 0.1  # at their modes, up to so many candidates with this share of the best weight
 _DRAWS = 5, 32  # the fewest and the most that predictions mix
-_FACTOR_ENTRIES = 16e6  # in all the draws' Cholesky factors together
+_AFFORDABLE = 16e6  # sites times anchors, over all the draws: 128 MB of Cholesky factors
 
 
 class Effort(NamedTuple):
@@ -60,28 +61,32 @@ def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likeliho
     observed = {candidate.seen.link: candidate.seen for candidate in candidates}
     if sample is not sites:
         observed = {link: likelihood.observe(sites, link, seen) for link, seen in observed.items()}
-    forms = [(observed[candidate.seen.link], candidate.posterior.structure) for candidate in candidates]
-    if effort.sampler:
-        return from_chains(forms, run_chains(Joint(candidates), effort.sampler, effort.seed))
-    components = [
-        Component(seen, seen.posterior(structure).process(candidate.mode))
-        for (seen, structure), candidate in zip(forms, candidates, strict=True)
-    ]
-    return Mixture(components, np.array([candidate.weight for candidate in candidates]))
+    forms = [Form(observed[candidate.seen.link], candidate.posterior.structure) for candidate in candidates]
+    if effort.sampler is None:
+        components = [form.component(candidate.mode) for form, candidate in zip(forms, candidates, strict=True)]
+        return Mixture(components, np.array([candidate.weight for candidate in candidates]))
+    if sample is sites:
+        stretches = _stretches(candidates)
+        forms = [form._replace(stretch=stretches[c.family]) for form, c in zip(forms, candidates, strict=True)]
+    return from_chains(forms, run_chains(Joint(candidates), effort.sampler, effort.seed))
+
+
+def _stretches(candidates: list[Candidate]) -> dict[Family, Stretch | None]:
+    """One for each family, from its heaviest candidate."""
+    heaviest = {candidate.family: candidate for candidate in reversed(candidates)}
+    return {family: Stretch.of(c.posterior.process(c.mode)) for family, c in heaviest.items()}
 
 
 def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
-    """Keep a few dozen draws to predict from, evenly over the candidates: fewer where a Cholesky factor is large."""
-    posteriors = [seen.posterior(structure) for seen, structure in forms]
+    """Keep a few dozen draws to predict from, evenly over the candidates: fewer where each takes much memory or time."""
     chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
+    places = [slots(form.seen.posterior(form.structure)) for form in forms]
 
     def component(row: int) -> Component:
-        posterior = posteriors[chosen[row]]
-        return Component(forms[chosen[row]][0], posterior.process(parameters[row][slots(posterior)]))
+        return forms[chosen[row]].component(parameters[row][places[chosen[row]]])
 
-    sites = len(posteriors[0].values.z)
+    sites = len(forms[0].seen.sites.x)
     anchors = sites if sites <= CHEAP_DIRECT else len(component(0).process.solver.weights)
-    count = int(np.clip(_FACTOR_ENTRIES / (sites * anchors), *_DRAWS))
+    count = int(np.clip(_AFFORDABLE / (sites * anchors), *_DRAWS))
     rows = np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]
-    components = [component(row) for row in rows]
-    return Mixture(components, np.ones(count), chains, forms)
+    return Mixture([component(row) for row in rows], np.ones(count), chains, forms)

@@ -27,7 +27,10 @@ def migrate(model: dict[str, Any], stored: xr.Dataset) -> dict[str, Any]:
         "sites": sites | {"errors": std if model["known"] else None},
         "likelihood": {"name": "normal"},
         "observations": [_observations(link, data, *model["links"][link]) for link in links],
-        "forms": [[links.index(link), _structure(kernel, degree, x)] for kernel, link in model["candidates"]],
+        "forms": [
+            {"observations": links.index(link), "structure": _structure(kernel, degree, x), "stretch": None}
+            for kernel, link in model["candidates"]
+        ],
         "chosen": data["chosen"],
         "parameters": parameters,
     }
@@ -39,16 +42,16 @@ def _observations(
 ) -> dict[str, Any]:
     """The log link of a negative response fell as the response rose, and the noise was not standardised."""
     sign = float(np.sign(data["mean"][0])) if name == "log" else 1.0
-    process = None
+    run_noise: dict[str, Any] = {"level": noise_level / scale**2}
     if f"{name}_variance_x" in data:
-        process = {part: data[f"{name}_variance_{part}"] for part in ("x", "z", "noise", "parameters")}
+        run_noise |= {part: data[f"{name}_variance_{part}"] for part in ("x", "z", "noise", "parameters")}
+        run_noise["structure"] = _structure("matern52", 0, run_noise["x"])
     return {
         "link": {"name": name, "centre": sign * centre, "scale": scale} | ({"sign": sign} if name == "log" else {}),
         "z": sign * data[f"{name}_z"],
         "noise": data[f"{name}_noise"],
         "noise_spread": noise_spread,
-        "noise_level": noise_level / scale**2,
-        "noise_process": process and process | {"structure": _structure("matern52", 0, process["x"])},
+        "run_noise": run_noise,
     }
 
 
@@ -57,7 +60,8 @@ def _structure(kernel: str, degree: int, x: Array) -> dict[str, Any]:
     whole_cube = {"centre": np.full(d, 0.5), "width": np.ones(d)}
     return {
         "kernel": kernel,
-        "geometry": "even", "exact": True,
+        "geometry": "even",
+        "exact": True,
         "degree": degree,
         "terms": trend.terms,
         "stiffness": trend.stiffness,

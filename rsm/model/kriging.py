@@ -213,7 +213,9 @@ class Kriging:
         data = {"length_scales": ((*over, "factor"), values[..., :d]), "variance": (over, values[..., d])}
         if values.shape[-1] > d + 1:
             data["noise_multiplier"] = over, values[..., d + 1]
-        forms = [(s.kernel.name, seen.link.label, TRENDS[s.trend.degree], s.geometry.name) for seen, s in surface.forms]
+        forms = [
+            (s.kernel.name, seen.link.label, TRENDS[s.trend.degree], s.geometry.name) for seen, s, _ in surface.forms
+        ]
         coords: dict[str, Any] = {name: np.arange(size) for name, size in zip(over, chains.chosen.shape, strict=True)}
         for name, labels in zip(("kernel", "link", "trend", "geometry"), np.transpose(forms), strict=True):
             coords[name] = over, labels[chains.chosen]

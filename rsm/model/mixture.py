@@ -1,6 +1,7 @@
 """One smooth surface: predictions that integrate over links, trends, kernels and their parameters."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -14,6 +15,7 @@ from rsm.model.likelihoods.base import Background, Estimate, Observations
 from rsm.model.links import Identity
 from rsm.model.process import Process
 from rsm.model.sites import Sites, root_mean_square
+from rsm.model.stretch import Stretch
 from rsm.model.structure import Structure
 from rsm.model.surrogate import Bounds, Path, Surrogate
 
@@ -21,8 +23,17 @@ _OUTGROWN = 3  # times the range of the site means, or the widest gap, with whic
 _WILD = 0.25  # of the spread between sites, by which a run misses what the other sites predict for it
 _QUANTILE_ERROR = 1e-6  # in probability
 
-Form = tuple[Observations, Structure]
-"""A candidate without its parameters."""
+
+class Form(NamedTuple):
+    """A candidate without its parameters."""
+
+    seen: Observations
+    structure: Structure
+    stretch: Stretch | None = None
+
+    def component(self, parameters: Array) -> Component:
+        """At these parameters."""
+        return Component(self.seen, self.seen.posterior(self.structure).process(parameters, self.stretch))
 
 
 class Mixture(Surrogate):

@@ -1,6 +1,7 @@
 """The posterior density of one structure's parameters, its gradient, its mode and its curvature there."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,9 +48,9 @@ class Posterior:
     def _multiplier(self, parameters: Array) -> float:
         return math.exp(parameters[-1]) if self.noise_spread else 1.0
 
-    def process(self, parameters: Array) -> Process:
+    def process(self, parameters: Array, stretch: Callable[[Array], Array] | None = None) -> Process:
         """The process at these parameters."""
-        return Process(self.structure, parameters, self.values, self._multiplier(parameters))
+        return Process(self.structure, parameters, self.values, self._multiplier(parameters), stretch)
 
     def _density(self, parameters: Array, factors: Factors) -> float:
         diagonal = factors.triangle.diagonal()
@@ -113,7 +114,9 @@ class Posterior:
     def mode(self, starts: int = 2) -> Mode:
         """The highest of the modes reached from the prior's length scales, and from ever shorter ones."""
         shorter = _SHORT * (np.arange(len(self.prior_mean)) < self.values.x.shape[1])
-        modes = [self.sketch.climb(self.prior_mean - start * shorter) for start in range(starts)]
+        first = self.prior_mean.copy()
+        first[self.values.x.shape[1]] = 0  # a process that starts with little variance may never find the signal
+        modes = [self.sketch.climb(first - start * shorter) for start in range(starts)]
         best = max(modes, key=lambda mode: mode.density)
         return best if self.sketch is self else self.climb(best.parameters)
 

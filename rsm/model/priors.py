@@ -22,8 +22,11 @@ def log_length(d: int) -> Normal:
 LOG_VARIANCE = Normal(0, 2)
 """Of a process that carries the whole surface."""
 
-LOG_VARIANCE_ABOUT_TREND = Normal(-2, 3)
+LOG_VARIANCE_ABOUT_TREND = Normal(-3, 3)
 """Of a process about a weighed trend, which may leave it almost nothing to explain."""
+
+LOG_ODDS_OF_TREND = 0, -1.5, 0
+"""By degree. A process with long length scales makes a plane anyway, and leaves it more readily at the edges."""
 
 SLANT = Normal(0, 2)
 """A factor's weight in a slanted coordinate: how many length scales its whole extent covers."""

@@ -25,13 +25,29 @@ class Projection(NamedTuple):
     variance: Array
     explained: Array
     doubt: Array
+    stretch: Array
+
+
+def _unstretched(points: Array) -> Array:
+    return np.ones(len(points))
 
 
 class Process:
-    """The latent surface. Points are (m, d). ``multiplier`` scales the noise of ``values``."""
+    """The latent surface. Points are (m, d). ``multiplier`` scales the noise of ``values``.
 
-    def __init__(self, structure: Structure, parameters: Array, values: Values, multiplier: float = 1.0) -> None:
+    ``stretch`` gives a factor for the conditional standard deviation at any points. It leaves the mean as it is.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        parameters: Array,
+        values: Values,
+        multiplier: float = 1.0,
+        stretch: Callable[[Array], Array] | None = None,
+    ) -> None:
         self.structure, self.parameters, self.values, self.multiplier = structure, parameters, values, multiplier
+        self._stretch = stretch or _unstretched
         self.prior = structure.covariance(parameters)
         self.solver = solve(structure, self.prior, values._replace(noise=multiplier * values.noise))
 
@@ -55,7 +71,8 @@ class Process:
         mean = cross @ solver.weights + basis @ solver.coefficients
         explained, doubt = solver.reduce(cross, basis)
         variance = placed.std**2 - np.einsum("ij,ij->j", explained, explained) + np.einsum("ij,ij->j", doubt, doubt)
-        return Projection(placed, mean, np.maximum(variance, LEAST_VARIANCE * placed.std**2), explained, doubt)
+        variance, stretch = np.maximum(variance, LEAST_VARIANCE * placed.std**2), self._stretch(points)
+        return Projection(placed, mean, variance * stretch**2, explained, doubt, stretch)
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The conditional mean and variance, each (m,)."""
@@ -66,7 +83,8 @@ class Process:
     def covariance(self, at: Projection, rows: np.ndarray | slice = slice(None)) -> Array:
         """The conditional covariance of some ``rows`` of the points with all of them."""
         prior = self.prior.between(at.placed.part(rows), at.placed)
-        return prior - at.explained[:, rows].T @ at.explained + at.doubt[:, rows].T @ at.doubt
+        conditional = prior - at.explained[:, rows].T @ at.explained + at.doubt[:, rows].T @ at.doubt
+        return at.stretch[rows, None] * conditional * at.stretch
 
     def fitted(self) -> Array:
         """The conditional mean at the sites."""
@@ -104,5 +122,12 @@ class Process:
             angles = (placed.coordinates[:, rows].T @ waves + phases for rows in self._chunks(len(placed.std)))
             return placed.std * np.concatenate([np.cos(angle.astype(np.float32)) @ heights for angle in angles])
 
-        correction = self.solver.correct(from_prior, rng)
-        return lambda points: from_prior(self.prior.place(points)) + self._interpolate(points, *correction)
+        solver = self.solver
+        weights, coefficients = solver.correct(from_prior, rng)
+        both = np.column_stack([solver.weights, weights]), np.column_stack([solver.coefficients, coefficients])
+
+        def draw(points: Array) -> Array:
+            mean, pull = self._interpolate(points, *both).T
+            return mean + self._stretch(points) * (from_prior(self.prior.place(points)) + pull - mean)
+
+        return draw

@@ -134,7 +134,9 @@ class Inducing:
     m². What the features leave of a site's variance joins its noise, and stays in the predictions' variance.
     """
 
-    def __init__(self, structure: Structure, covariance: Covariance, values: Values, anchors: Placed, lower: Array) -> None:
+    def __init__(
+        self, structure: Structure, covariance: Covariance, values: Values, anchors: Placed, lower: Array
+    ) -> None:
         self._structure, self._covariance, self._values = structure, covariance, values
         self.anchors, self._lower = anchors, lower
         precision = np.diag(np.r_[np.ones(len(self._lower)), structure.trend.stiffness**2]).T

@@ -1,6 +1,7 @@
 """A fitted model as netCDF. The file holds what predictions need, so opening it fits nothing.
 
-The attribute ``model`` is JSON, in which each array is replaced by the name of the variable that holds it.
+The attribute ``model`` is JSON, in which each array is replaced by the name of the variable that holds it. A likelihood
+and a link are stored as their name and fields, so renaming one of those changes the format.
 """
 
 import json
@@ -18,15 +19,16 @@ from rsm.model.chains import Chains
 from rsm.model.fitting import from_chains
 from rsm.model.gaps import Gap
 from rsm.model.kernels import KERNELS
-from rsm.model.likelihoods.base import Observations
+from rsm.model.likelihoods.base import Likelihood, Observations
 from rsm.model.likelihoods.choice import LIKELIHOODS
 from rsm.model.links import LINKS
-from rsm.model.mixture import Mixture
+from rsm.model.mixture import Form, Mixture
 from rsm.model.noise import Noise
 from rsm.model.process import Process
 from rsm.model.regimes import REGIMES, Regimes
 from rsm.model.sites import Sites
 from rsm.model.solvers import Values
+from rsm.model.stretch import Stretch
 from rsm.model.structure import GEOMETRIES, Frame, Structure
 from rsm.model.surrogate import Surrogate
 from rsm.model.trend import Trend
@@ -97,12 +99,20 @@ def _describe(model: Surrogate) -> Record:
         parts = {"ordinary": _describe(model.ordinary), "far": _describe(model.far), "switch": _describe(model.switch)}
         return record | parts | {"kind": model.name, "threshold": model.gap.threshold, "side": model.gap.side}
     assert isinstance(model, Mixture) and model.chains
-    observed = {seen.link: seen for seen, _ in model.forms}
+    observed = {form.seen.link: form.seen for form in model.forms}
+    forms = [
+        {
+            "observations": list(observed).index(form.seen.link),
+            "structure": _describe_structure(form.structure),
+            "stretch": _describe_noise(form.stretch.squares) if form.stretch else None,
+        }
+        for form in model.forms
+    ]
     return record | {
         "kind": "smooth",
         "likelihood": {"name": model.likelihood.name, **asdict(model.likelihood)},
         "observations": [_describe_observations(seen) for seen in observed.values()],
-        "forms": [[list(observed).index(seen.link), _describe_structure(structure)] for seen, structure in model.forms],
+        "forms": forms,
         "chosen": model.chains.chosen,
         "parameters": model.chains.parameters,
     }
@@ -115,18 +125,15 @@ def _restore(record: Record) -> Surrogate:
         assert isinstance(switch, Mixture)
         return REGIMES[record["kind"]](sites, Gap(record["threshold"], record["side"]), ordinary, far, switch)
     likelihood = _named(LIKELIHOODS, **record["likelihood"])
-    observed = [
-        Observations(
-            sites,
-            likelihood,
-            _named(LINKS, **seen["link"]),
-            Values(sites.x, seen["z"], seen["noise"]),
-            Noise(seen["noise_level"], _restore_process(seen["noise_process"]) if seen["noise_process"] else None),
-            seen["noise_spread"],
+    observed = [_restore_observations(seen, sites, likelihood) for seen in record["observations"]]
+    forms = [
+        Form(
+            observed[form["observations"]],
+            _restore_structure(form["structure"]),
+            Stretch(_restore_noise(form["stretch"])) if form["stretch"] else None,
         )
-        for seen in record["observations"]
+        for form in record["forms"]
     ]
-    forms = [(observed[index], _restore_structure(structure)) for index, structure in record["forms"]]
     return from_chains(forms, Chains(record["chosen"], record["parameters"]))
 
 
@@ -135,31 +142,39 @@ def _named(kinds: dict[str, Any], name: str, **fields: float) -> Any:
 
 
 def _describe_observations(seen: Observations) -> Record:
-    process = seen.run_noise.process
     return {
         "link": {"name": seen.link.name, **asdict(seen.link)},
         "z": seen.values.z,
         "noise": seen.values.noise,
+        "run_noise": _describe_noise(seen.run_noise),
         "noise_spread": seen.noise_spread,
-        "noise_level": seen.run_noise.level,
-        "noise_process": _describe_process(process) if process else None,
     }
 
 
-def _describe_process(process: Process) -> Record:
-    x, z, noise = process.values
+def _restore_observations(record: Record, sites: Sites, likelihood: Likelihood) -> Observations:
+    link, values = _named(LINKS, **record["link"]), Values(sites.x, record["z"], record["noise"])
+    return Observations(sites, likelihood, link, values, _restore_noise(record["run_noise"]), record["noise_spread"])
+
+
+def _describe_noise(noise: Noise) -> Record:
+    if noise.process is None:
+        return {"level": noise.level}
+    structure, (x, z, variance) = _describe_structure(noise.process.structure), noise.process.values
     return {
-        "structure": _describe_structure(process.structure),
-        "parameters": process.parameters,
+        "level": noise.level,
+        "structure": structure,
+        "parameters": noise.process.parameters,
         "x": x,
         "z": z,
-        "noise": noise,
+        "noise": variance,
     }
 
 
-def _restore_process(record: Record) -> Process:
+def _restore_noise(record: Record) -> Noise:
+    if "structure" not in record:
+        return Noise(record["level"])
     values = Values(record["x"], record["z"], record["noise"])
-    return Process(_restore_structure(record["structure"]), record["parameters"], values)
+    return Noise(record["level"], Process(_restore_structure(record["structure"]), record["parameters"], values))
 
 
 def _describe_structure(structure: Structure) -> Record:
@@ -178,5 +193,9 @@ def _describe_structure(structure: Structure) -> Record:
 def _restore_structure(record: Record) -> Structure:
     trend = Trend(record["degree"], record["terms"], record["stiffness"])
     return Structure(
-        KERNELS[record["kernel"]], trend, Frame(record["centre"], record["width"]), GEOMETRIES[record["geometry"]], record["exact"]
+        KERNELS[record["kernel"]],
+        trend,
+        Frame(record["centre"], record["width"]),
+        GEOMETRIES[record["geometry"]],
+        record["exact"],
     )

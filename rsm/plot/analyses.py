@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 from scipy.stats import gaussian_kde
 
 from rsm.analysis.analyses import Analyses
+from rsm.checks import Array
 from rsm.errors import InputError
+from rsm.model.regimes import main_surface
 from rsm.plot import style
 from rsm.space.space import Region
 
@@ -72,7 +74,7 @@ def leave_one_out(result: Any, *, ax: Axes | None = None) -> Axes:
     found, ax = style.model_of(result).assess(), style.panel(ax)
     name, values = getattr(result, "response", "response"), np.concatenate([found.observed, found.predicted])
     lower, upper = found.predicted - 1.96 * found.std, found.predicted + 1.96 * found.std
-    if found.r2_log is not None:
+    if found.r2_log is not None and found.predicted.all():
         factor = np.exp(1.96 * np.sqrt(np.log1p((found.std / found.predicted) ** 2)))
         lower, upper = found.predicted / factor, found.predicted * factor
     ax.plot(*[[values.min(), values.max()]] * 2, color=style.GREY, linewidth=1)
@@ -86,10 +88,16 @@ def leave_one_out(result: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _density(values: Array, line: Array) -> Array:
+    """Up to a constant. It is worked out in units of the line's length, which may be of any size."""
+    steps = np.linspace(0, 1, len(line))
+    return gaussian_kde((values - line[0]) / np.ptp(line), 0.3)(steps) if np.ptp(line) else steps
+
+
 def densities(result: Analyses, baseline: float | Mapping[str, float] | None = None, *, ax: Axes | None = None) -> Axes:
     """Posterior densities of the mean response at the best and worst settings, each scaled to a height of 1.
 
-    ``baseline`` is a response to compare with, or a setting.
+    ``baseline`` is a response to compare with, or a setting. One that lies beyond a cliff is left out.
     """
     ax, words = style.panel(ax), {"minimize": ["best", "worst"], "maximize": ["worst", "best"]}
     names = words.get(result.goal or "", list(result.extremes))
@@ -98,13 +106,14 @@ def densities(result: Analyses, baseline: float | Mapping[str, float] | None = N
         names, points = [*names, "baseline"], [*points, result.space.locate(baseline, result.anchor)]
     elif baseline is not None:
         ax.axvline(baseline, color="black", linestyle="--", label="baseline")
-    draws = result.model.surrogate.sample(np.array(points), 4000, np.random.default_rng(0)).T
+    surrogate = result.model.surrogate
+    this_side = np.flatnonzero(surrogate.alongside(result.anchor, np.array(points)))
+    draws = surrogate.near(result.anchor).sample(np.array(points)[this_side], 4000, np.random.default_rng(0)).T
     wide = style.is_wide(draws)
-    for name, values, colour in zip(
-        names, np.log(draws) if wide else draws, (style.BLUE, style.RED, style.GREY), strict=False
-    ):
+    for position, values in zip(this_side, np.log(draws) if wide else draws, strict=True):
+        name, colour = names[position], (style.BLUE, style.RED, style.GREY)[position]
         line = np.linspace(np.quantile(values, 0.0005), np.quantile(values, 0.9995), 200)
-        height = gaussian_kde(values - line[0], 0.3)(line - line[0]) if np.ptp(values) else np.linspace(0, 1, 200)
+        height = _density(values, line)
         ax.fill_between(np.exp(line) if wide else line, height / height.max(), color=colour, alpha=0.5, label=name)
     style.response_axis(ax, "x", result.response, draws)
     ax.set(ylabel="relative density", ylim=(0, None))
@@ -119,16 +128,18 @@ def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
     ax, rounds = style.panel(ax), result.runs["round"].values
     failed, order = result.runs["status"].values == "failed", np.arange(1, len(rounds) + 1)
     values = result.runs[result.response].values
-    ax.plot(order[~failed], values[~failed], ".", color=style.GREY, markersize=3, label="runs")
-    if failed.any():
-        ax.plot(
-            order[failed],
-            0 * order[failed] + 0.98,
-            "x",
-            color=style.RED,
-            transform=ax.get_xaxis_transform(),
-            label="failed",
-        )
+    shown = ~failed
+    if result.has_model:  # a penalty would flatten the rest
+        near = main_surface(result.model.surrogate.near(result.anchor)).sites.runs
+        shown &= (near.min() <= values) & (values <= near.max())
+    ax.plot(order[shown], values[shown], ".", color=style.GREY, markersize=3, label="runs")
+    for rows, marker, colour, label in (
+        (failed, "x", style.RED, "failed"),
+        (~failed & ~shown, "d", "black", "off the scale"),
+    ):
+        if rows.any():
+            along_top: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "markersize": 4, "label": label}
+            ax.plot(order[rows], np.full(rows.sum(), 0.98), marker, color=colour, **along_top)
     best = result.study.best_by_round if result.study else {}
     if best:
         planned_at = np.searchsorted(rounds, list(best))
@@ -149,7 +160,7 @@ def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
             markersize=13,
             label="confirmed",
         )
-    style.response_axis(ax, "y", result.response, [*values[~failed], *best.values()] or [0])
+    style.response_axis(ax, "y", result.response, [*values[shown], *best.values()] or [0])
     ax.set_xlabel("run")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, columnspacing=1, frameon=False)
     return ax

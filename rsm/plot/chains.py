@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
-from scipy.signal import fftconvolve
 
 from rsm.checks import Array
 from rsm.plot import style
@@ -26,9 +26,8 @@ def _draw(source: Any, figure: Figure | None, curves: Callable[[Array], Array], 
 
 
 def _correlations(draws: Array) -> Array:
-    centred = draws - draws.mean(1, keepdims=True)
-    sums = fftconvolve(centred, centred[:, ::-1], axes=1)[:, draws.shape[1] - 1 :]
-    return np.asarray((sums / np.maximum(sums[:, :1], 1e-300))[:, : max(2, draws.shape[1] // 4)])
+    """Up to a quarter of the draws, beyond which there are too few pairs."""
+    return np.asarray(array_stats.autocorr(draws, axis=1))[:, : max(2, draws.shape[1] // 4)]
 
 
 def traces(result: Any, *, figure: Figure | None = None) -> Figure:

@@ -1,5 +1,6 @@
 """The predicted surface over one or two factors, the others held at the optimum."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from rsm.analysis.analyses import Analyses
+from rsm.analysis.grids import settings_grid
 from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.model.kriging import Kriging
+from rsm.model.surrogate import Surrogate
 from rsm.plot import style
 from rsm.space.space import MAX_FACTORS
 
-_MOST_FACTORS = 5
+_MOST_FACTORS = 5  # whose ten pairs fill a page
+_BEYOND: dict[str, Any] = {"facecolor": "#DDDDDD", "linewidth": 0}
 
 
 def _leading(result: Analyses, named: tuple[str, ...], count: int) -> list[str]:
@@ -38,13 +42,23 @@ def _pair(result: Analyses, named: tuple[str, ...]) -> list[str]:
     return _leading(result, named, 2)
 
 
+def _this_side(result: Analyses, points: Array, layers: Callable[[Surrogate, Array], Any]) -> Array:
+    """Some layers of the surface on which the optimum lies, over a grid of points. They are NaN beyond a cliff."""
+    surrogate, flat = result.model.surrogate, points.reshape(-1, len(result.space))
+    values = np.where(surrogate.alongside(result.anchor, flat), layers(surrogate.near(result.anchor), flat), np.nan)
+    return values.reshape(-1, *points.shape[:-1])
+
+
 def _slice(result: Analyses, name: str, ax: Axes) -> Array:
-    grid = result.surface(name)
-    mean, _, lower, upper = (grid[variable].values for variable in grid.data_vars)
-    ax.fill_between(grid[name].values, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
-    ax.plot(grid[name].values, mean, color=style.BLUE, marker="." if result.space.factors[name].integer else None)
+    axes, points = settings_grid(result.space, [name], result.anchor, result.space.whole, 61)
+    mean, lower, upper = _this_side(result, points, lambda surface, x: (surface.mean(x), *surface.interval(x, 0.95)))
+    x, beyond = axes[name], np.isnan(mean)
+    if beyond.any():
+        ax.fill_between(x, 0, 1, where=beyond, transform=ax.get_xaxis_transform(), **_BEYOND)
+    ax.fill_between(x, lower, upper, color=style.BLUE, alpha=0.2, linewidth=0)
+    ax.plot(x, mean, color=style.BLUE, marker="." if result.space.factors[name].integer else None)
     if len(result.space) == 1:
-        sites = result.model.surrogate.sites
+        sites = result.model.surrogate.near(result.anchor).sites
         ax.plot(result.space.from_unit(sites.x)[:, 0], sites.mean, ".", color=style.GREY)
     if result.aim:
         ax.axvline(result.optimum.x[name], color=style.RED, linestyle="--", linewidth=1)
@@ -58,7 +72,10 @@ def _lone_slice(result: Analyses, name: str, ax: Axes) -> Axes:
 
 
 def slices(result: Analyses, *factors: str, figure: Figure | None = None) -> Figure:
-    """The mean response along each factor, with its 95% band. The dashed line marks the optimum."""
+    """The mean response along each factor, with its 95% band. The dashed line marks the optimum.
+
+    Grey marks what lies beyond a cliff.
+    """
     names = _leading(result, factors, MAX_FACTORS)
     figure, axes = style.panels(figure, len(names), sharey=True)
     values = np.concatenate([_slice(result, name, ax) for name, ax in zip(names, axes, strict=True)])
@@ -68,16 +85,17 @@ def slices(result: Analyses, *factors: str, figure: Figure | None = None) -> Fig
 
 
 def _means(result: Analyses, x: str, y: str) -> tuple[Array, Array, Array]:
-    """The mean alone on a grid, which is far cheaper than `Result.surface` with its intervals."""
+    """The mean alone on a grid, which is far cheaper than `Result.surface`. It is NaN beyond a cliff."""
     space, line = result.space, np.linspace(0, 1, 33)
     grid = np.tile(result.anchor, (len(line), len(line), 1))
     grid[..., space.index(x)], grid[..., space.index(y)] = np.meshgrid(line, line)
-    mean = result.model.surrogate.mean(grid.reshape(-1, len(space))).reshape(grid.shape[:2])
+    (mean,) = _this_side(result, grid, lambda surface, flat: [surface.mean(flat)])
     return space.factors[x].from_unit(line), space.factors[y].from_unit(line), mean
 
 
 def _levels(result: Analyses, values: Array) -> Array:
     """Closest together at the end that is sought, or for a wide response at the small end."""
+    values = values[~np.isnan(values)]
     pad = 1e-9 * np.abs(values).max() or 1e-9
     low, high, steps = values.min() - pad, values.max() + pad, np.linspace(0, 1, 15)
     if result.goal == "maximize":
@@ -87,6 +105,7 @@ def _levels(result: Analyses, values: Array) -> Array:
 
 
 def _draw(result: Analyses, x: str, y: str, grid: tuple[Array, Array, Array], levels: Array, ax: Axes) -> Any:
+    ax.set_facecolor(_BEYOND["facecolor"])
     filled = ax.contourf(*grid, levels=levels, cmap="viridis", norm=BoundaryNorm(levels, 256))
     runs = np.column_stack([result.runs[x].values, result.runs[y].values])
     failed = result.runs["status"].values == "failed"
@@ -112,7 +131,7 @@ def _colour_bar(result: Analyses, filled: Any, ax: Any, shrink: float = 1) -> No
 def contour(result: Analyses, *factors: str, ax: Axes | None = None) -> Axes:
     """Contours over two factors, by default those that matter most. With one factor, its slice.
 
-    Dots are the settings run, crosses those that failed, and the star the optimum.
+    Dots are the settings run, crosses those that failed, and the star the optimum. Grey lies beyond a cliff.
     """
     names, ax = _pair(result, factors), style.panel(ax)
     if len(names) == 1:
@@ -154,19 +173,19 @@ def surface(result: Analyses, *factors: str, ax: Any = None) -> Any:
     ax = ax or style.new_figure().add_subplot(projection="3d")
     if ax.name != "3d":
         raise InputError("a surface needs 3-D axes; make them with figure.add_subplot(projection='3d')")
-    grid = result.surface(*names, points=31)
-    mean, std, *_ = (grid[variable].values for variable in grid.data_vars)
+    axes, points = settings_grid(result.space, names, result.anchor, result.space.whole, 31)
+    mean, std = _this_side(result, points, lambda surface, flat: surface.moments(flat))
     # Log scales are drawn as logarithms with natural tick labels, since 3-D axes do not transform their data.
     logs = [*(result.space.factors[name].log for name in names), style.is_wide(mean)]
-    values = [*np.meshgrid(*(grid[name].values for name in names), indexing="ij"), mean]
-    colours = ScalarMappable(Normalize(std.min(), std.max()), colormaps["cividis"])
+    values = [*np.meshgrid(*axes.values(), indexing="ij"), mean]
+    colours = ScalarMappable(Normalize(np.nanmin(std), np.nanmax(std)), colormaps["cividis"])
     drawn = [np.log10(value) if log else value for value, log in zip(values, logs, strict=True)]
     ax.plot_surface(*drawn, facecolors=colours.to_rgba(std), rstride=1, cstride=1, shade=False)
     for axis, name, log, value in zip(
         (ax.xaxis, ax.yaxis, ax.zaxis), [*names, result.response], logs, drawn, strict=True
     ):
         axis.set_label_text(style.label(name))
-        axis.set_major_locator(MaxNLocator(4, integer=log and np.ptp(value) >= 2))
+        axis.set_major_locator(MaxNLocator(4, integer=log and np.nanmax(value) - np.nanmin(value) >= 2))
         if log:
             axis.set_major_formatter(lambda exponent, _: f"{float(f'{10**exponent:.2g}'):g}")
     ax.set_box_aspect(None, zoom=0.88)

@@ -1,5 +1,7 @@
 """Order and linear systems on sparse directed graphs, in near-linear time."""
 
+from graphlib import CycleError, TopologicalSorter
+
 import numpy as np
 from scipy import sparse
 
@@ -7,14 +9,11 @@ from scipy import sparse
 def topological_order(matrix: sparse.csr_array) -> np.ndarray | None:
     """Order the nodes so that every stored entry (i, j) has i before j; None if there is a cycle."""
     first, targets = matrix.indptr.tolist(), matrix.indices.tolist()
-    waiting = np.bincount(matrix.indices, minlength=matrix.shape[0]).tolist()
-    order = [node for node, count in enumerate(waiting) if count == 0]
-    for node in order:
-        for target in targets[first[node] : first[node + 1]]:
-            waiting[target] -= 1
-            if waiting[target] == 0:
-                order.append(target)
-    return np.array(order) if len(order) == len(waiting) else None
+    successors = {node: targets[first[node] : first[node + 1]] for node in range(matrix.shape[0])}
+    try:
+        return np.array(list(TopologicalSorter(successors).static_order()), dtype=int)[::-1]
+    except CycleError:
+        return None
 
 
 def node_on_cycle(matrix: sparse.csr_array) -> int:

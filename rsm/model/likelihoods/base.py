@@ -108,6 +108,10 @@ class Likelihood(ABC):
     def links(self, sites: Sites) -> list[Link]:
         """Those among which the evidence chooses."""
 
+    def hedges(self, sites: Sites) -> list[Link]:
+        """Further links for a map of the surface. They would keep a search from expecting much beyond the sites."""
+        return []
+
     @abstractmethod
     def admits(self, sites: Sites, link: Link) -> bool:
         """Whether a choice made on fewer runs still suits these."""

@@ -19,6 +19,7 @@ _NOISELESS_ODDS = 1.0  # the log Bayes factor at which unreplicated data counts 
 _WIDE = 0.35  # a relative spread at which normal runs would soon cross 0
 _CLEAR = 3.0  # standard errors of a skewness
 _LONG_TAIL = 1.0  # a skewness at which the mean of a few runs is far from normal
+_NOISY = 0.2  # of the runs' variation. With less, a tail may be only the fit's error at a steep part
 _BELOW_RUNS = 0.25  # of the distance from the median to the short end: where a tail that has no natural origin starts
 
 
@@ -35,7 +36,7 @@ def choose(sites: Sites) -> Likelihood:
         return choose_plain(sites)
     low, high = float(sites.runs.min()), float(sites.runs.max())
     enough = len(sites.runs) >= _FEWEST_RUNS
-    if np.isin(sites.runs, [low, high]).all() and ((low, high) == (0, 1) or (enough and sites.std.any())):
+    if np.isin(sites.runs, [low, high]).all() and ((low, high) == (0, 1) or (enough and not sites.deterministic)):
         return Binary(low, high)
     plain = choose_plain(sites)
     if plain == Exact() or not enough:
@@ -45,10 +46,10 @@ def choose(sites: Sites) -> Likelihood:
     one_sign = 1.0 if low >= 0 else -1.0 if high <= 0 else 0.0
     if one_sign and (np.sum(sites.runs == 0) > 1 or _relative_spread(sites) > _WIDE):
         return _skewed(sites, 0.0, one_sign)
-    skewness = _skewness(sites)
-    if abs(skewness) < _LONG_TAIL:
-        return Normal(skewness)
+    skewness, noise_share = _scatter(sites)
     sign = float(np.sign(skewness))
+    if abs(skewness) < _LONG_TAIL or noise_share < _NOISY:
+        return Normal(skewness)
     if sign == one_sign:
         return _skewed(sites, 0.0, sign)
     end = low if sign > 0 else high
@@ -78,15 +79,15 @@ def _relative_spread(sites: Sites) -> float:
     return float(np.sqrt(np.average(np.square(sites.std[used] / sites.mean[used]), weights=sites.count[used] - 1)))
 
 
-def _skewness(sites: Sites) -> float:
-    """Of the runs about a smooth fit, each in units of the noise there; 0 unless it is beyond chance."""
+def _scatter(sites: Sites) -> tuple[float, float]:
+    """The runs' skewness about a smooth fit, 0 unless it is beyond chance; and the share of variation left."""
     seen = Normal().observe(sites, Identity())
     posterior = seen.posterior(plain_structure(sites.x))
-    process = posterior.process(posterior.sketch.mode().parameters)
-    residuals = seen.link.latent(sites.runs) - process.fitted()[sites.site]
-    residuals /= np.sqrt(seen.values.noise * sites.count)[sites.site]
-    found = float(skew(residuals))
-    return found if abs(found) > _CLEAR * np.sqrt(6 / len(residuals)) else 0.0
+    process = posterior.process(posterior.sketch.mode(starts=1).parameters)
+    runs = seen.link.latent(sites.runs)
+    residuals = runs - process.fitted()[sites.site]
+    found = float(skew(residuals / np.sqrt(seen.values.noise * sites.count)[sites.site]))
+    return found if abs(found) > _CLEAR * np.sqrt(6 / len(runs)) else 0.0, float(residuals.var() / runs.var())
 
 
 def _skewed(sites: Sites, origin: float, sign: float) -> Skewed:

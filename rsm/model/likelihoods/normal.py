@@ -7,10 +7,10 @@ from scipy.special import stdtrit
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, t_interval
+from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
 from rsm.model.likelihoods.binary import Binary
 from rsm.model.links import Identity, Link, Log, Probit, Softplus
-from rsm.model.noise import Noise, plain_structure, smooth
+from rsm.model.noise import Noise, smooth
 from rsm.model.sites import Sites, spread_of
 from rsm.model.solvers import Values
 
@@ -23,6 +23,7 @@ _MOSTLY_REPLICATED = 2 / 3  # the share of sites from which replicates alone giv
 _FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end of the range
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
+_BEYOND_PLATEAU = 0.05  # of the whole range, likewise
 _STEP = 0.05  # on the latent scale, for a link's curvature
 
 
@@ -41,12 +42,18 @@ class Exact(Likelihood):
             links.append(Log.over(means, 0.0, float(np.sign(high))))
         if 0 < low < 0.5 < high < 1:
             links.append(Probit())
-        sign, floor = (1.0, low) if high - middle > middle - low else (-1.0, high)
-        near = abs(middle - floor)
-        if len(means) >= _FEWEST_FOR_FLOOR and high - low > _LOPSIDED * near > 0:
+        if _lopsided(means):
+            sign, floor = (1.0, low) if high - middle > middle - low else (-1.0, high)
+            near = abs(middle - floor)
             origin = floor - sign * _BELOW_FLOOR * near
             links += [Softplus(origin=origin, sign=sign, width=near), Log.over(means, origin, sign)]
         return links
+
+    def hedges(self, sites: Sites) -> list[Link]:
+        """A floor, a slope and a plateau."""
+        margin = _BEYOND_PLATEAU * np.ptp(sites.mean)
+        ends = float(sites.mean.min() - margin), float(sites.mean.max() + margin)
+        return [Probit(low=ends[0], high=ends[1])] if _lopsided(sites.mean) else []
 
     def admits(self, sites: Sites, link: Link) -> bool:
         return not sites.std.any() and link.admits(sites.mean)
@@ -117,7 +124,7 @@ class Normal(Exact):
         the model's misfit pass for noise.
         """
         sites, lent = seen.sites, like.guide if like else None
-        structure = lent.structure if lent else plain_structure(sites.x)
+        structure = lent.structure if lent else guide_structure(sites.x, self.level_std)
         parameters = lent.parameters if lent else None
         if parameters is not None and seen.noise_spread and not variance.any():
             parameters = np.append(parameters[:-1], 0.0)
@@ -146,6 +153,12 @@ class Normal(Exact):
         quantile = stdtrit(max(len(fresh) - 1, 2), 1 - TAIL)
         shift = float(found.standard_error * self.skewness * (2 * quantile**2 + 1) / (6 * np.sqrt(len(fresh))))
         return found._replace(lower=found.lower + min(shift, 0), upper=found.upper + max(shift, 0))
+
+
+def _lopsided(means: Array) -> bool:
+    """Whether half of the site means lie close to one end of their range, as on a floor below a slope."""
+    low, middle, high = np.quantile(means, [0, 0.5, 1])
+    return len(means) >= _FEWEST_FOR_FLOOR and bool(high - low > _LOPSIDED * min(middle - low, high - middle) > 0)
 
 
 def _latent_std(sites: Sites, link: Link) -> Array:

@@ -1,0 +1,122 @@
+"""Default studies of output as simulations really return it: how good the answer is, and whether it is honest.
+
+python benchmarks/real_output.py answers [SEEDS] [others | CASE...] | intervals [SEEDS] | constraints [SEEDS]
+"""
+
+import functools
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+from real_cases import CALIBRATION, CASES, CONSTRAINED, OTHERS, Case
+from scipy import stats
+
+import rsm
+
+EVERY_CASE = CASES | OTHERS | CALIBRATION | CONSTRAINED
+
+
+def study(case: Case, seed: int) -> rsm.Result:
+    factors = {name: rsm.Factor(low, high, integer=isinstance(low, int)) for name, (low, high) in case.factors.items()}
+    made = rsm.Study(case.simulate, factors, response="y", constraints=case.constraints, budget=case.budget, seed=seed)
+    with tempfile.TemporaryDirectory() as folder:
+        return made.run(folder, workers=0, progress=False)
+
+
+def regret(case: Case, x: dict[str, float]) -> float:
+    """In units of `enough`; infinite where a constraint is broken."""
+    return (case.truth(**x) - case.best) / case.enough if case.feasible(**x) else np.inf
+
+
+def holds(interval: Iterable[float], mean: float) -> bool:
+    (lower, upper), rounding = interval, 1e-9 * abs(mean)
+    return lower - rounding <= mean <= upper + rounding
+
+
+def over_seeds(function: Callable[[str, int], Any], name: str, seeds: str) -> np.ndarray:
+    """What ``function`` gives, with a column for each seed. Studies run on all cores."""
+    with ProcessPoolExecutor() as pool:
+        return np.transpose(list(pool.map(functools.partial(function, name), range(int(seeds)))))
+
+
+def tpe_answer(case: Case, seed: int, replicates: int) -> dict[str, float]:
+    """The best trial of Optuna's TPE, among those that met the constraints if any did."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    rng, excesses, trials = np.random.default_rng(seed), {}, []
+
+    def objective(trial: optuna.Trial) -> float:
+        suggest = {int: trial.suggest_int, float: trial.suggest_float}
+        x = {name: suggest[type(low)](name, low, high) for name, (low, high) in case.factors.items()}
+        runs = [case.simulate(**x, seed=int(rng.integers(2**31))) for _ in range(replicates)]
+        mean = {name: float(np.mean([run[name] for run in runs])) for name in runs[0]}
+        excesses[trial.number] = [mean[name] - high for name, (_, high) in (case.constraints or {}).items()]
+        trials.append((max([0, *excesses[trial.number]]), mean["y"], x))
+        return mean["y"]
+
+    constraints = (lambda trial: excesses[trial.number]) if case.constraints else None
+    sampler = optuna.samplers.TPESampler(seed=seed, constraints_func=constraints)
+    optuna.create_study(sampler=sampler).optimize(objective, n_trials=case.budget // replicates)
+    return min(trials, key=lambda trial: trial[:2])[2]
+
+
+def answer(name: str, seed: int) -> tuple[float, ...]:
+    case = EVERY_CASE[name]
+    best = study(case, seed).optimum
+    peers = (regret(case, tpe_answer(case, seed, replicates)) for replicates in (1, 4))
+    return regret(case, best.x), holds(best.interval, case.truth(**best.x)), *peers
+
+
+def answers(seeds: str = "20", *names: str) -> None:
+    """How many answers are good enough, beside Optuna's TPE at the better of 1 and 4 runs a trial."""
+    totals = []
+    for name in OTHERS if names == ("others",) else names or CASES:
+        regrets, held, *peers = over_seeds(answer, name, seeds)
+        totals.append([np.mean(regrets <= 1), held.mean(), max(np.mean(peer <= 1) for peer in peers)])
+        good, _, tpe = np.round(np.multiply(totals[-1], len(held)))
+        print(
+            f"{name:18} good enough {good:.0f}/{seeds} (TPE {tpe:.0f}); interval held {held.sum():.0f}; "
+            f"regret/enough: median {np.median(regrets):.2g}, worst {regrets.max():.2g}",
+            flush=True,
+        )
+    print("good enough {:.1%}; interval held {:.1%}; TPE good enough {:.1%}".format(*np.mean(totals, axis=0)))
+
+
+def interval(name: str, seed: int) -> tuple[bool, bool, float, float]:
+    case = EVERY_CASE[name]
+    result = study(case, seed)
+    best = result.optimum
+    fresh, mean = result.runs["y"].values[-max(best.runs, 2) :], case.truth(**best.x)
+    half = stats.t.ppf(0.975, len(fresh) - 1) * stats.sem(fresh)
+    return holds(best.interval, mean), abs(fresh.mean() - mean) <= half, np.ptp(best.interval), 2 * half
+
+
+def intervals(seeds: str = "100") -> None:
+    """How often the confirmed interval holds the true mean, beside Student's interval of the same fresh runs."""
+    for name in CALIBRATION:
+        held, students_held, width, students_width = over_seeds(interval, name, seeds)
+        print(
+            f"{name:10} held {held.sum():.0f}/{seeds} (Student's {students_held.sum():.0f}); "
+            f"mean width / Student's {width.mean() / students_width.mean():.2f}",
+            flush=True,
+        )
+
+
+def verdict(name: str, seed: int) -> tuple[bool, bool]:
+    best = study(EVERY_CASE[name], seed).optimum
+    return best.feasibility >= 0.95, EVERY_CASE[name].feasible(**best.x)
+
+
+def constraints(seeds: str = "40") -> None:
+    """How often constraints that are called met, with a probability of 95% or more, are met."""
+    for name in CONSTRAINED:
+        called, met = over_seeds(verdict, name, seeds)
+        print(f"{name:22} called met {called.sum()}/{seeds}; of those, met {met[called].sum()}", flush=True)
+
+
+if __name__ == "__main__":
+    {"answers": answers, "intervals": intervals, "constraints": constraints}[sys.argv[1]](*sys.argv[2:])
