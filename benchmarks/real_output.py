@@ -16,6 +16,7 @@ from scipy import stats
 
 import rsm
 
+FIRST_SEED = 1000  # the defaults were chosen on lower ones
 EVERY_CASE = CASES | OTHERS | CALIBRATION | CONSTRAINED
 
 
@@ -39,7 +40,9 @@ def holds(interval: Iterable[float], mean: float) -> bool:
 def over_seeds(function: Callable[[str, int], Any], name: str, seeds: str) -> np.ndarray:
     """What ``function`` gives, with a column for each seed. Studies run on all cores."""
     with ProcessPoolExecutor() as pool:
-        return np.transpose(list(pool.map(functools.partial(function, name), range(int(seeds)))))
+        return np.transpose(
+            list(pool.map(functools.partial(function, name), range(FIRST_SEED, FIRST_SEED + int(seeds))))
+        )
 
 
 def tpe_answer(case: Case, seed: int, replicates: int) -> dict[str, float]:

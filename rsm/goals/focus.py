@@ -27,17 +27,22 @@ def refocused(goal: Goal, knowledge: Knowledge) -> Knowledge | None:
     if box is None or inside(box, sites.x).all():
         return None
     near = fit(sites.within(box))
-    x = main_surface(near).sites.x
-    gains = _scores(near, x) - _scores(knowledge.objective, x)
-    gains = gains[np.isfinite(gains)]
+    gains = _gains(near, knowledge.objective)
     if gains.sum() <= _LEAST_GAIN or gains.sum() <= _CLEAR * gains.std() * len(gains) ** 0.5:
         return None
     return replace(knowledge, objective=near, focus=box)
 
 
-def _scores(model: Surrogate, x: Array) -> Array:
-    """The log density of each site's mean under a normal prediction from the others; NaN if it is not the model's."""
-    found = assess(model)
-    distance, site = KDTree(main_surface(model).sites.x).query(x)
-    scores = -np.square((found.observed - found.predicted) / found.std) / 2 - np.log(found.std)
-    return np.where(distance == 0, scores[site], np.nan)
+def _gains(near: Surrogate, everywhere: Surrogate) -> Array:
+    """In log density, at each site of both models, when the other sites predict it.
+
+    Both errors are measured in one unit. The box was drawn around lucky runs, so its own noise looks too small.
+    """
+    first, second = assess(near), assess(everywhere)
+    distance, site = KDTree(main_surface(everywhere).sites.x).query(main_surface(near).sites.x)
+    unit = np.sqrt(first.std) * np.sqrt(second.std[site])
+    near_errors, other_errors = (
+        (first.observed - first.predicted) / unit,
+        (second.observed - second.predicted)[site] / unit,
+    )
+    return (other_errors**2 - near_errors**2)[distance == 0] / 2

@@ -41,7 +41,7 @@ class Options(NamedTuple):
 
 @dataclass(frozen=True)
 class Candidate:
-    """``mode + spread @ standard normal`` approximates the posterior, and ``evidence`` its log integral, odds included."""
+    """``mode + spread @ standard normal`` approximates the posterior, and ``evidence`` its log mass."""
 
     seen: Observations
     posterior: Posterior

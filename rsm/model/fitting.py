@@ -78,7 +78,7 @@ def _stretches(candidates: list[Candidate]) -> dict[Family, Stretch | None]:
 
 
 def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
-    """Keep a few dozen draws to predict from, evenly over the candidates: fewer where each takes much memory or time."""
+    """Keep a few dozen draws to predict from, evenly over the candidates: fewer where each costs much."""
     chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
     places = [slots(form.seen.posterior(form.structure)) for form in forms]
 

@@ -25,8 +25,9 @@ LOG_VARIANCE = Normal(0, 2)
 LOG_VARIANCE_ABOUT_TREND = Normal(-3, 3)
 """Of a process about a weighed trend, which may leave it almost nothing to explain."""
 
-LOG_ODDS_OF_TREND = 0, -1.5, 0
-"""By degree. A process with long length scales makes a plane anyway, and leaves it more readily at the edges."""
+LOG_ODDS_OF_TREND = 0, -1.5, 2
+"""By degree. A process with long length scales makes a plane anyway, and leaves it more readily at the edges. But a
+range that was drawn around an optimum often holds a bowl, and noisy runs show that too faintly to pay for its terms."""
 
 SLANT = Normal(0, 2)
 """A factor's weight in a slanted coordinate: how many length scales its whole extent covers."""

@@ -9,7 +9,7 @@ from rsm.model.sites import group
 from rsm.planning.survey import Survey
 from rsm.space.space import Setting
 
-_AGAIN = 0.8  # of a point's worth, for each time that this round has it: a neighbour tells of the slope as well
+_AGAIN = 0.5  # of a point's worth, for each time that this round has it: a neighbour tells of the slope as well
 _TIE_BREAK = 1e-9  # keeps the candidates in some order where none is safe
 
 

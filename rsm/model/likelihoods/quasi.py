@@ -29,6 +29,7 @@ _LONGEST_STEP = 1.0  # on the link's own scale, beyond which its tangent is a po
 _SMALLEST = 1e-9  # of the unit: means are kept this far from a bound, where the variance would vanish
 _LARGEST = 1e30  # of the unit: far beyond any mean, and its square is finite
 _LEAST_FREEDOM = 1e-6  # where the process passes through a lone run
+_LONGEST_TAIL = 3.0  # a variance of the logarithms, beyond which no study could estimate a mean
 _NORMAL_SQUARES = 2.0  # the variance of a standard normal number's square
 
 
@@ -63,6 +64,10 @@ class Quasi(Likelihood):
 
     def _standardised(self, link: Link, start: Array) -> Link:
         return link
+
+    def _unseen_tail(self, ratios: Array) -> float:
+        """How many times their sample variance the runs probably have, given each one's ratio to its mean."""
+        return 1.0
 
     def _reduced(self, response: Array | float) -> Array:
         return (np.asarray(response) - self.origin) / self.unit
@@ -147,6 +152,7 @@ class Quasi(Likelihood):
         mu = self._mu(link.moments(found.mean, found.variance)[0])
         squares = (self._reduced(sites.runs) - mu[sites.site]) ** 2 / self._variance(mu)[sites.site]
         freedom = np.maximum(sites.count - found.variance / found.process.values.noise, _LEAST_FREEDOM)
+        squares *= self._unseen_tail(self._reduced(sites.runs) / mu[sites.site])
         overall = Noise(float(max(squares.sum() / freedom.sum(), _SMALLEST**2)))
         if constant:
             return overall
@@ -201,6 +207,18 @@ class Skewed(Quasi):
         first = observed * mu ** (1 - self.power) * exprel((1 - self.power) * log_ratio)
         second = mu ** (2 - self.power) * exprel((2 - self.power) * log_ratio)
         return 2 * log_ratio * (first - second)
+
+    def _unseen_tail(self, ratios: Array) -> float:
+        """Most of a long tail's variance lies in runs too rare to have been seen, so samples mostly understate it.
+
+        The upper half of the runs shows that tail well on a log scale, where a log-normal one with the spread σ has the
+        relative variance exp(σ²) − 1. The lower half is no guide: a gamma's logarithms reach far down.
+        """
+        if not ratios.all() or not np.ptp(ratios):
+            return 1.0
+        above = np.maximum(np.log(ratios / np.median(ratios)), 0)
+        log_variance = min(2 * np.mean(above**2), _LONGEST_TAIL)
+        return max(1.0, float(np.expm1(log_variance) / np.mean((ratios - 1) ** 2)))
 
     def links(self, sites: Sites) -> list[Link]:
         """Effects that multiply; or effects that add, wherever the mean is not close to the origin."""
