@@ -23,7 +23,7 @@ from rsm.goals.optimise import SIGNS, Optimise
 from rsm.model.failures import Failures
 from rsm.model.kriging import Kriging
 from rsm.model.likelihoods.base import Estimate
-from rsm.model.regimes import beyond_any_gap, main_surface
+from rsm.model.regimes.base import beyond_any_gap, main_surface
 from rsm.model.sites import LARGEST, SAME, group
 from rsm.model.threads import one_thread
 from rsm.runs.runs import Runs

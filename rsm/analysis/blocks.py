@@ -6,9 +6,9 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.model import priors
-from rsm.model.gaps import real_gap
 from rsm.model.noise import plain_structure
 from rsm.model.posterior import Posterior
+from rsm.model.regimes.gaps import real_gap
 from rsm.model.sites import collapse, spread_of
 from rsm.model.solvers import Values
 from rsm.model.structure import Structure

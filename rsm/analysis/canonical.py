@@ -8,7 +8,7 @@ import numpy as np
 from rsm.checks import Array
 
 KINDS = ("minimum", "maximum", "saddle", "ridge")
-_FLAT, _WEAK, _FAR = 0.05, 0.25, 2.0
+_FLAT, _WEAK, _FAR = 0.05, 0.25, 2.0  # see Form.kind
 
 
 class Form(NamedTuple):

@@ -23,9 +23,10 @@ class Constrained:
 
 @dataclass(frozen=True)
 class Answer(Optimum):
-    """A setting of note, with one run's spread there and the runs that it still needs."""
+    """A setting of note, with one run's spread there, whether a cliff is close, and the runs that it still needs."""
 
     noise_std: float
+    by_cliff: bool
     runs_to_confirm: int
     constraints: dict[str, Constrained]
 

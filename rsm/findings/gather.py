@@ -19,10 +19,11 @@ from rsm.findings.findings import (
     Share,
     Tried,
 )
-from rsm.model.regimes import Regimes
+from rsm.model.regimes.base import Regimes
 from rsm.model.sites import SAME
 from rsm.runs.runs import EARLIER, Run, Runs
 
+_CLOSE = 0.05  # of a factor's range
 _RUNS_TO_CONFIRM = 5, 30  # fewer give a poor interval, and more are seldom worth asking for
 _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
 
@@ -76,7 +77,12 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
         name: Constrained(analyses.constraints[name], model.surrogate.mean(point)[0])
         for name, model in analyses.constraint_models.items()
     }
-    return Answer(**asdict(setting), noise_std=noise, runs_to_confirm=needed, constraints=constraints)
+    steps = _CLOSE * np.eye(len(analyses.space))
+    around = np.clip(point + np.vstack([steps, -steps]), 0, 1)
+    by_cliff = not analyses.model.surrogate.alongside(point[0], around).all()
+    return Answer(
+        **asdict(setting), noise_std=noise, by_cliff=by_cliff, runs_to_confirm=needed, constraints=constraints
+    )
 
 
 def _model(analyses: Analyses) -> ModelCheck:

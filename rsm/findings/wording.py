@@ -12,6 +12,8 @@ from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Tried
 from rsm.space.space import Setting
 
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
+_BY_LUCK = 3  # standard errors by which the worst of many settings may miss its mean
+_TELLING = 10  # runs struck by chance, from which their settings say where that happens
 _PART = 0.7  # of a factor's range: runs that span less lie in a part of it
 _GOOD, _FAIR = 0.9, 0.6  # predictive R² as a share of its ceiling
 _MOSTLY_NOISE = 0.5  # a ceiling below which settings differ less than their runs do
@@ -77,13 +79,11 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
         text.append("from the model alone. This is unconfirmed and may flatter the setting.")
         text.append(f"To confirm it, make {_count(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
     if found.abandoned:
-        text.append(
-            f"The study had recommended {_listed(found, found.abandoned.x)}, but "
-            f"{_count(found.abandoned.runs, 'fresh run')} "
-            f"there contradict the model, with a mean of {found.abandoned.mean:.4g}."
-        )
+        text.append(_abandoned(found, found.abandoned, setting))
     elif setting.contradicts_model:
         text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
+    if setting.by_cliff:
+        text.append("These settings lie close to a cliff: a small change may cross it.")
     if setting.failures:
         text.append(f"{_count(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
     for name, constraint in setting.constraints.items():
@@ -100,10 +100,18 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
     return Section(title, _rows(found, setting), " ".join(text))
 
 
+def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
+    worse = (first.mean > instead.mean) == (found.goal == "minimize")
+    how = f"with a mean of {first.mean:.4g}" if worse else "and probably break a constraint"
+    fresh = _count(first.runs, "fresh run")
+    return f"The study had recommended {_listed(found, first.x)}, but {fresh} there contradict the model, {how}."
+
+
 def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
     text = f"{_listed(found, worst.x)}: the model expects {_estimate(worst)}."
     low, high = worst.interval
-    exceeds = tried.mean > high if found.goal == "minimize" else tried.mean < low
+    luck = _BY_LUCK * worst.noise_std / tried.runs**0.5
+    exceeds = tried.mean - luck > high if found.goal == "minimize" else tried.mean + luck < low
     if exceeds and not found.far_runs:  # those have their own section
         text += (
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
@@ -125,7 +133,7 @@ def _far(found: Findings, runs: FarRuns) -> str:
         for name, (first, last) in runs.region.items()
         if np.ptp(found.factors[name].to_unit([first, last])) < _PART
     ]
-    where = f", all where {' and '.join(spans)}" if spans else ""
+    where = f", all where {' and '.join(spans)}" if spans and (runs.kind == "cliff" or runs.count >= _TELLING) else ""
     if runs.kind == "cliff":
         where = where or f", in a region that no one factor marks off ({runs.first} is one)"
         verdict = (
@@ -140,14 +148,16 @@ def _count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def _trust(model: ModelCheck) -> Section:
+def _trust(model: ModelCheck, ends: list[Answer]) -> Section:
     if model.constant:
         return Section(
             "How far to trust the model",
             [],
             "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare.",
         )
-    reach = model.r2 / max(model.r2_ceiling, _MOSTLY_NOISE)
+    lower, upper = sorted(end.interval for end in ends)
+    distinct = lower[1] < upper[0] and model.r2_ceiling > 0  # the extremes clearly differ, however noisy one run is
+    reach = model.r2 / (model.r2_ceiling if distinct else max(model.r2_ceiling, _MOSTLY_NOISE))
     verdict = "Good." if reach >= _GOOD else "Fair." if reach >= _FAIR else "Poor: treat all but fresh runs as rough."
     text = [
         verdict,
@@ -155,7 +165,7 @@ def _trust(model: ModelCheck) -> Section:
         f"(predictive R² {model.r2:.2f}; a perfect model would score about {model.r2_ceiling:.2f}),",
         f"and its 95% intervals hold {model.coverage:.0%} of them.",
     ]
-    if model.r2_ceiling < _MOSTLY_NOISE:
+    if model.r2_ceiling < _MOSTLY_NOISE and not distinct:
         text.append("The differences between settings are small next to the noise: they may hardly matter.")
     if model.r2_log is not None and model.r2_log > model.r2 + _BETTER_IN_LOGS:
         text.append(f"It misses mostly where the response is largest: on a log scale R² is {model.r2_log:.2f}.")
@@ -174,6 +184,8 @@ def _matters(found: Findings) -> Section:
     text = "Shares of the variation over the whole range. Each includes its interactions, so they can add to over 100%."
     if minor := [name for name, index in ranked if index.total_upper < _MATTERS]:
         text += f" Hardly any (under {_MATTERS:.0%}): {', '.join(minor)}."
+    if any(runs.kind == "cliff" and runs.response == found.response for runs in found.far_runs):
+        text += " The cliff is part of that variation, so they mostly say which factors lead over it."
     return Section("Which factors matter", rows, text)
 
 
@@ -183,6 +195,8 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
     if canonical.on_bound:
         text.append("The optimum lies on a bound, where the response may still be improving.")
+    elif found.optimum and found.optimum.by_cliff:
+        text.append("That is the shape of this side of the cliff, as if it went on.")
     elif not canonical.inside and kind != "ridge":
         text.append("Its turning point lies outside this region.")
     if canonical.quadratic_r2 < _QUADRATIC_FITS:
@@ -230,11 +244,12 @@ def sections(found: Findings) -> list[Section]:
     else:
         ends = [("Lowest", "minimum", found.minimum), ("Highest", "maximum", found.maximum)]
         answer = [_setting(found, f"{word} {found.response} (the {name})", end) for word, name, end in ends if end]
+    extremes = [*found.answers, found.worst] if found.worst else found.answers
     analyses = []
     if found.canonical and not found.model.constant:
         analyses = [_matters(found)] * (len(found.factors) > 1) + [_shape(found, found.canonical)]
     far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
-    return [*answer, *far * bool(found.far_runs), _trust(found.model), *analyses, _runs(found)]
+    return [*answer, *far * bool(found.far_runs), _trust(found.model, extremes), *analyses, _runs(found)]
 
 
 def printable(text: str) -> str:

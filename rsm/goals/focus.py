@@ -10,7 +10,8 @@ from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Knowledge
 from rsm.model.assessment import assess
 from rsm.model.fitting import fit
-from rsm.model.regimes import Hazard, main_surface
+from rsm.model.regimes.base import main_surface
+from rsm.model.regimes.hazard import Hazard
 from rsm.model.surrogate import Surrogate
 from rsm.space.sampling import inside
 

@@ -1,15 +1,16 @@
-"""Bayesian stochastic Kriging. `rsm.kriging.model.Kriging` is the public face; the rest is its mathematics.
+"""Bayesian stochastic Kriging. `kriging.Kriging` is the public face, and `fitting.fit` the way in for the package.
 
 Glossary
 --------
 site        A distinct setting on the unit cube. There are ``n``, each with ``d`` factors.
 x, points   The sites, (n, d); other places to predict at, (m, d).
-link        What is modelled: the mean response ("identity") or its logarithm ("log").
-z           The site means through the link, standardised, (n,).
-noise       The variance of each z, (n,).
-basis       The trend's terms at the sites, F, (n, p). Its coefficients are integrated out under a flat prior.
-parameters  Logs of the d length scales and of the process variance, then of a noise multiplier if that is inferred.
-Σ           variance * correlation + diag(noise) = L Lᵀ.
-candidate   One kernel with one link, and the mode and curvature of its posterior.
-component   One candidate at one value of its parameters. Predictions are a mixture of components.
+surrogate   A posterior over the mean response: one smooth surface (a mixture), or two regimes with a gap between.
+likelihood  How runs scatter about their mean. It sums them up as normal values z, with the variances ``noise``.
+link        The map from the latent process z to the mean response.
+structure   A kernel, a trend and a geometry. The trend's terms at the sites are the ``basis``, F.
+parameters  Logs of the d length scales and of the variance, a geometry's own, and the log of any noise multiplier.
+Σ           The process's covariance at the sites + diag(noise) = L Lᵀ.
+candidate   One structure under one link, with the mode and curvature of its posterior.
+family      The candidates that share a link and a geometry.
+component   One candidate at one value of its parameters.
 """

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rsm.checks import Array
-from rsm.model.regimes import main_surface
+from rsm.model.regimes.base import main_surface
 from rsm.model.sites import root_mean_square, spread_of
 from rsm.model.surrogate import Surrogate
 

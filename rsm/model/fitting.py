@@ -8,15 +8,19 @@ import numpy as np
 from rsm.model.candidates import Candidate, Family, Options, weigh
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
-from rsm.model.gaps import real_gap
 from rsm.model.likelihoods.base import Likelihood
 from rsm.model.likelihoods.choice import choose, choose_plain
 from rsm.model.mixture import Form, Mixture
-from rsm.model.regimes import kind_of
+from rsm.model.regimes.base import Regimes
+from rsm.model.regimes.cliff import Cliff, Stray
+from rsm.model.regimes.gaps import kind_of, real_gap
+from rsm.model.regimes.hazard import Hazard, SteadyHazard
 from rsm.model.sites import Sites
 from rsm.model.solvers import CHEAP_DIRECT
 from rsm.model.stretch import Stretch
 from rsm.model.surrogate import Surrogate
+
+REGIMES: dict[str, type[Regimes]] = {kind.name: kind for kind in (Cliff, Stray, Hazard, SteadyHazard)}
 
 _MOST_SPLITS = 2  # a penalty and a cliff, say, or penalties of both signs
 _LEADING, _LEADING_SHARE = 3, 0.1  # at their modes, up to so many candidates with this share of the best weight
@@ -45,7 +49,7 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
     gap = real_gap(sites) if splits else None
     if gap is None:
         return _smooth(sites, effort, options, choose(sites.thinned()))
-    beyond, kind = gap.beyond(sites.runs), kind_of(sites, gap)
+    beyond, kind = gap.beyond(sites.runs), REGIMES[kind_of(sites, gap)]
     ordinary = fit(sites.where(~beyond), effort, options, splits - 1)
     far = fit(sites.where(beyond), effort, _SIMPLE, splits - 1)
     switch = _smooth(kind.labels(sites, gap), effort, _SIMPLE, kind.switch_likelihood)

@@ -17,7 +17,7 @@ from rsm.model.candidates import Options
 from rsm.model.chains import Chains, Diagnostics, diagnose
 from rsm.model.fitting import Effort, fit
 from rsm.model.kernels import KERNELS
-from rsm.model.regimes import main_surface
+from rsm.model.regimes.base import main_surface
 from rsm.model.samplers import SAMPLERS
 from rsm.model.sites import collapse
 from rsm.model.surrogate import Surrogate
@@ -28,6 +28,7 @@ from rsm.space.space import Factors, Space
 MAX_JOINT_POINTS = 5000
 _CHUNK = 20_000  # points at a time, so that memory does not grow with them
 _STEP = 1e-3  # of each factor's range
+_ROUNDING = 1e-14  # of a column's size
 _ONE_PASS: dict[str, Any] = {"initial_step": 2, "order": 4, "maxiter": 1}  # smaller steps would meet rounding error
 
 
@@ -89,9 +90,7 @@ class Kriging:
         space = Space(factors) if factors is not None else None
         names, points, values = as_runs(_columns(X, space.names) if space else X, y)
         if space is None:
-            low, high = points.min(0), points.max(0)
-            pad = np.where(high - low > 1e-14 * np.abs(high), 0, np.where(high == 0, 1, np.abs(high)))
-            space = Space(dict(zip(names, zip(low - pad, high + pad, strict=True), strict=True)))
+            space = _spanning(names, points)
         if variance is not None:
             variance = as_numbers("variance", variance)
             if variance.shape not in ((1,), values.shape):
@@ -235,6 +234,13 @@ class Kriging:
         return model
 
 
+def _spanning(names: list[str], points: Array) -> Space:
+    """The range of the data. A column that is constant gets a range around its value."""
+    low, high = points.min(0), points.max(0)
+    pad = np.where(high - low > _ROUNDING * np.abs(high), 0, np.where(high == 0, 1, np.abs(high)))
+    return Space(dict(zip(names, zip(low - pad, high + pad, strict=True), strict=True)))
+
+
 def _columns(X: Any, names: list[str]) -> Any:
     """A DataFrame's columns by name, in the model's order. Anything else goes by position."""
     if not hasattr(X, "columns"):
@@ -249,7 +255,8 @@ def _to_unit(space: Space, points: Array) -> Array:
     if points.ndim != 2 or points.shape[1] != len(space):
         raise InputError(f"X must have one column for each of {len(space)} factors, got shape {points.shape}")
     unit = space.to_unit(points)
-    if len(bad := np.argwhere(np.isnan(unit))):
+    bad = np.argwhere(np.isnan(unit))
+    if len(bad):
         row, column = bad[0]
         raise InputError(
             f"X, row {row}: log factor {space.names[column]!r} needs a value > 0, got {points[row, column]}"

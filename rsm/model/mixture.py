@@ -10,10 +10,10 @@ from scipy.special import ndtri
 from rsm.checks import Array
 from rsm.model.chains import Chains
 from rsm.model.components import Component, MixedBelief, average, run_noises
-from rsm.model.gaps import wide_gaps
 from rsm.model.likelihoods.base import Background, Estimate, Observations
 from rsm.model.links import Identity
 from rsm.model.process import Process
+from rsm.model.regimes.gaps import wide_gaps
 from rsm.model.sites import Sites, root_mean_square
 from rsm.model.stretch import Stretch
 from rsm.model.structure import Structure

@@ -14,7 +14,10 @@ Density = Callable[[Array], float]
 
 CHAINS = 4
 _JUMPS = 3  # independence steps for each Gibbs update
-_FREEDOM = 8
+_FREEDOM = 8  # of the proposal, whose tails must be heavier than the posterior's
+_FIRST_STEP, _ACCEPTANCE = 2.4, 0.44  # the best for one coordinate of a normal (Gelman, Roberts and Gilks 1996)
+_SETTLING = 3  # draws that a chain takes to forget its start
+_DRAWS_FOR_MEAN, _DRAWS_FOR_COORDINATE = 20, 15  # at which the warm-up counts as much as Laplace's approximation
 
 
 class _Proposal:
@@ -54,7 +57,7 @@ class _Chain:
             if accepted:
                 self.point, self.height = trial, height
             if adapt:
-                steps[axis] *= math.exp((accepted - 0.44) / math.sqrt(4 + CHAINS * sweep))
+                steps[axis] *= math.exp((accepted - _ACCEPTANCE) / math.sqrt(4 + CHAINS * sweep))
             here = float(proposal.density(self.point))
             for jump in range(draw * _JUMPS, (draw + 1) * _JUMPS):
                 height = self.density(jumps[jump])
@@ -66,13 +69,14 @@ class _Chain:
 
 def gibbs(density: Density, size: int, block: int, rng: np.random.Generator) -> Iterator[Array]:
     """Adaptive Metropolis-within-Gibbs with independence steps. Steps and proposal adapt in the warm-up only."""
-    steps, proposal = np.full(size, 2.4), _Proposal(np.zeros(size), np.eye(size))
+    steps, proposal = np.full(size, _FIRST_STEP), _Proposal(np.zeros(size), np.eye(size))
     chains = [_Chain(density, start, rng) for start in proposal.draw(CHAINS, rng)]
     length = max(8, block // 2)
-    warm = np.vstack([chain.run(length, steps, proposal, adapt=True)[3:] for chain in chains])
-    trust = len(warm) / (len(warm) + 15 * size)
+    warm = np.vstack([chain.run(length, steps, proposal, adapt=True)[_SETTLING:] for chain in chains])
+    trust = len(warm) / (len(warm) + _DRAWS_FOR_COORDINATE * size)
     covariance = np.atleast_2d(np.cov(warm.T))
-    proposal = _Proposal(warm.mean(0) * len(warm) / (len(warm) + 20), trust * covariance + (1 - trust) * np.eye(size))
+    centre = warm.mean(0) * len(warm) / (len(warm) + _DRAWS_FOR_MEAN)
+    proposal = _Proposal(centre, trust * covariance + (1 - trust) * np.eye(size))
     while True:
         yield np.array([chain.run(block, steps, proposal, adapt=False) for chain in chains])
 

@@ -16,8 +16,7 @@ import xarray as xr
 from rsm.errors import InputError
 from rsm.model import format1
 from rsm.model.chains import Chains
-from rsm.model.fitting import from_chains
-from rsm.model.gaps import Gap
+from rsm.model.fitting import REGIMES, from_chains
 from rsm.model.kernels import KERNELS
 from rsm.model.likelihoods.base import Likelihood, Observations
 from rsm.model.likelihoods.choice import LIKELIHOODS
@@ -25,7 +24,8 @@ from rsm.model.links import LINKS
 from rsm.model.mixture import Form, Mixture
 from rsm.model.noise import Noise
 from rsm.model.process import Process
-from rsm.model.regimes import REGIMES, Regimes
+from rsm.model.regimes.base import Regimes
+from rsm.model.regimes.gaps import Gap
 from rsm.model.sites import Sites
 from rsm.model.solvers import Values
 from rsm.model.stretch import Stretch

@@ -48,7 +48,7 @@ def _wanted(values: Array, attempts: int, relative_error: float) -> int:
     the site is done when t·s/√r ≤ γ′|ȳ| for every response, with γ′ = γ/(1 + γ). Until then its runs at most double,
     because a variance from few runs is a poor guide.
     """
-    runs = len(values)
+    runs, values = len(values), values / np.abs(values).max(0).clip(np.finfo(float).tiny)  # or squares may overflow
     wanted = _FEWEST - runs
     if runs >= _FEWEST:
         half_width = stdtrit(runs - 1, 0.975) * values.std(0, ddof=1) / np.sqrt(runs)

@@ -11,7 +11,7 @@ from scipy.stats import gaussian_kde
 from rsm.analysis.analyses import Analyses
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model.regimes import main_surface
+from rsm.model.regimes.base import main_surface
 from rsm.plot import style
 from rsm.space.space import Region
 
@@ -162,5 +162,5 @@ def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
         )
     style.response_axis(ax, "y", result.response, [*values[shown], *best.values()] or [0])
     ax.set_xlabel("run")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, columnspacing=1, frameon=False)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
     return ax

@@ -262,9 +262,23 @@ def test_a_study_of_format_1_opens_whole_and_extends(tmp_path):
     assert more[0]["run"] == 40 and not {asked["seed"] for asked in more} & set(result.runs["seed"].values)
 
 
-def test_a_model_of_format_1_predicts_as_it_did():
-    model = rsm.Kriging.load(STORED / "model-1.nc")
-    mean, std = model.predict([0.25], return_std=True)
-    assert (mean[0], std[0], model.noise_std([0.25])[0]) == pytest.approx(
-        (1.59207069, 0.0522988567, 0.131474459), rel=1e-6
-    )
+@pytest.mark.parametrize(
+    ("name", "points", "expected"),
+    [
+        ("model-1.nc", [0.25], [[1.59207069], [0.0522988567], [0.131474459]]),
+        (
+            "model-1-negative-log.nc",
+            [0.25, 0.6],
+            [[-2.60822122, -11.4650321], [0.145400893, 0.820433012], [0.394053249, 1.68045034]],
+        ),
+        ("model-2.nc", [0.25, 0.6], [[2.05836171, 3.80598208], [0.518505897, 0.722528987], [1.51993777, 2.09603477]]),
+    ],
+)
+def test_saved_models_predict_as_they_did(name, points, expected, tmp_path):
+    model = rsm.Kriging.load(STORED / name)
+    model.save(tmp_path / "again.nc")
+    for opened in (model, rsm.Kriging.load(tmp_path / "again.nc")):
+        np.testing.assert_allclose(
+            [*opened.predict(points, return_std=True), opened.noise_std(points)], expected, rtol=1e-6
+        )
+        assert np.isfinite(opened.assess().r2) and opened.diagnostics.converged

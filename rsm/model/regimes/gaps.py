@@ -6,11 +6,13 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.model.candidates import first_candidate
+from rsm.model.failures import Failures
 from rsm.model.likelihoods.normal import Exact, Normal
 from rsm.model.noise import plain_structure
 from rsm.model.sites import Sites
 
 _FEWEST_SITES = 5  # on one side of a gap, for their range to be a yardstick
+_FEWEST_DISASTERS = 3  # lone runs, to tell that they strike anywhere
 _MOST_TRIED = 2  # gaps, since each costs a few fits
 _BEYOND_TAIL, _TAIL_RUNS = 4.0, 6  # times the step that the tail of so many runs suggests; chance gives e⁻⁴
 _BEYOND_NOISE, _FEWEST_REPLICATED = 20.0, 3  # times the largest standard deviation, at so many sites at least
@@ -110,3 +112,21 @@ def _evidence(sites: Sites, threshold: float) -> float:
     likelihood = Exact() if sites.deterministic else Normal()
     observed = (likelihood.observe(sites, link) for link in likelihood.links(sites))
     return max(first_candidate(seen, plain_structure(sites.x)).evidence for seen in observed)
+
+
+def kind_of(sites: Sites, gap: Gap) -> str:
+    """What the far runs are, as the name of the model that suits them.
+
+    They are ``huge`` if a single one outweighs all differences between the others. No study could then measure a chance
+    of them that is worth taking, so a region where they occur is a cliff, even if they do not always occur there.
+    """
+    beyond, mixed = gap.beyond(sites.runs), gap.mixed(sites)
+    huge = gap.width(sites) / len(beyond) > np.ptp(sites.runs[~beyond]) > 0
+    if beyond.sum() == 1 and (huge or not mixed):
+        return "stray"
+    if not mixed and (beyond.sum() < _FEWEST_DISASTERS or (gap.far_counts(sites) > 1).any()):
+        return "cliff"
+    if mixed and not huge:
+        return "hazard"
+    where = Failures(sites.x[sites.site], beyond)
+    return "cliff" if where.avoidable else "steady hazard" if huge and not where.located else "hazard"
