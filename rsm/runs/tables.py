@@ -106,7 +106,7 @@ def as_rows(frame: pd.DataFrame, names: list[str], points: Array, responses: lis
         pd.to_numeric(frame[seed], errors="coerce") if (seed := _record(frame, "seed")) else pd.Series(-1, frame.index)
     )
     rows = zip(points.tolist(), values.tolist(), seeds.where(seeds.abs() < 2**62, -1).astype(int).tolist(), strict=True)
-    good = np.isfinite(values).all(1)
+    good = np.isfinite(values).sum(1) == len(responses)
     return [
         Run(
             number,
