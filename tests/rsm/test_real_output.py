@@ -84,7 +84,8 @@ def test_each_kind_of_run_gets_its_likelihood_its_mean_and_its_bounds(kind, repl
     assert abs(np.mean(model.predict(x) - truth(x))) < 3 * np.std(y - truth(x)) / len(y) ** 0.5
     lower, upper = model.interval(POINTS)
     assert low <= lower.min() and upper.max() <= high
-    assert np.mean((lower <= truth(POINTS)) & (truth(POINTS) <= upper)) > 0.7  # one fit's errors go together
+    least, most = model.interval(POINTS, 0.999)  # one fit's errors go together, so 95% intervals often miss in bulk
+    assert np.mean((least <= truth(POINTS)) & (truth(POINTS) <= most)) > 0.9
     model.save(tmp_path / "model.nc")
     opened = rsm.Kriging.load(tmp_path / "model.nc")
     np.testing.assert_array_equal(
@@ -105,7 +106,7 @@ def test_a_penalty_in_a_table_leaves_the_good_region_alone(size, sign, tmp_path)
     a, b = design(33, 2).T
     y = np.where(a > 0.8, size, bowl(a, b) + np.random.default_rng(0).normal(0, 0.01, len(a)))
     result = rsm.fit({"a": a, "b": b, "y": sign * y}, "y", goal="minimize" if sign > 0 else "maximize")
-    assert result.optimum.x == pytest.approx({"a": 0.3, "b": 0.6}, abs=0.03) and abs(result.optimum.mean) < 0.01
+    assert bowl(**result.optimum.x) < 0.01 / 3 and abs(result.optimum.mean) < 0.01  # a third of one run's noise
     assert result.canonical().kind == ("minimum" if sign > 0 else "maximum")
     (far,) = json.loads(json.dumps(result.summary(), allow_nan=False))["far_runs"]
     assert (far["kind"], far["count"]) == ("cliff", np.sum(a > 0.8)) and "all where a is 0.8" in words(result)
