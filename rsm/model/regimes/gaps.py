@@ -16,6 +16,7 @@ _FEWEST_DISASTERS = 3  # lone runs, to tell that they strike anywhere
 _MOST_TRIED = 2  # gaps, since each costs a few fits
 _BEYOND_TAIL, _TAIL_RUNS = 4.0, 6  # times the step that the tail of so many runs suggests; chance gives e⁻⁴
 _BEYOND_NOISE, _FEWEST_REPLICATED = 20.0, 3  # times the largest standard deviation, at so many sites at least
+_BEYOND_NOISIEST = 4.0  # times the largest standard deviation, within which a run is just one of a noisy part
 _UNBRIDGEABLE = 1e9  # times a side's range, beyond which rounding would erase that side's detail
 _DECADES = 4  # over which an unexplained run's distance from the others is taken to be spread
 _REPEATED = np.log(1000)  # in log density: a mean that repeats another was foreseen to three digits at least
@@ -95,7 +96,8 @@ def _distinct_so_far(site: np.ndarray) -> np.ndarray:
 def _is_real(gap: Gap, sites: Sites) -> bool:
     far, width = gap.beyond(sites.runs), gap.width(sites)
     if gap.mixed(sites):
-        return bool(width > np.ptp(sites.runs[far if far.mean() > 0.5 else ~far]))
+        most = sites.where(far if far.mean() > 0.5 else ~far)
+        return bool(width > max(np.ptp(most.runs), _BEYOND_NOISIEST * most.std.max()))
     groups = sites.where(far), sites.where(~far)
     if any(len(group.x) >= _FEWEST_SITES and 0 < np.ptp(group.runs) < width / _UNBRIDGEABLE for group in groups):
         return True
