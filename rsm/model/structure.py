@@ -15,6 +15,7 @@ from rsm.model.trend import Trend
 _NO_EXTENT = 1e-6  # of a range: sites closer than this along a factor say nothing of its scale
 _FARTHEST = 0.75  # extents from the centre, beyond which a process grows no more uneven
 _STEP = 1e-4  # for the derivative of a bend
+_STRAIGHT = 1e-12  # a bend that stands for none, which would divide 0 by 0
 
 
 class Frame(NamedTuple):
@@ -102,16 +103,20 @@ class Slanted(Covariance):
 class Warped(Covariance):
     """Quick to change at one end of a factor and slow at the other, as 1/x is.
 
-    At an offset u in the frame each coordinate grows as exp(bend × u): input warping (Snoek et al. 2014) with one
-    parameter a factor.
+    Each factor is on the scale of a shifted logarithm, whose length scale is exp(bend) times shorter at the top of the
+    frame than at the bottom: input warping (Snoek et al. 2014) with one parameter a factor.
     """
 
     name = "warped"
     extra_priors: ClassVar[tuple[priors.Normal, ...]] = (priors.BEND,)
 
     def _bent(self, points: Array, bends: Array) -> Array:
-        stretch = exprel(bends * self._near(points)) * self._frame.width / self.length_scales
-        return np.ascontiguousarray((self._frame.offsets(points) * stretch).T)
+        """Beyond the frame the scale goes on straight, since the logarithm's origin may be just outside."""
+        share, rate = self._frame.offsets(points) + 0.5, np.where(bends == 0, _STRAIGHT, -bends)
+        within = np.clip(share, 0, 1)
+        ratio = np.expm1(rate) * within
+        scaled = np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio)
+        return np.ascontiguousarray((scaled * self._frame.width / self.length_scales).T)
 
     def _near(self, points: Array) -> Array:
         return np.clip(self._frame.offsets(points), -_FARTHEST, _FARTHEST)

@@ -93,7 +93,8 @@ def coordinates_and_std(geometry, x):
     u, lengths = x - 0.5, np.array([0.3, 0.8])
     if geometry == "slanted":
         return np.c_[x / lengths, u @ [1.5, -2]], np.ones(len(x))
-    bent = x if geometry == "even" else np.expm1(u * [1.2, -0.7]) / [1.2, -0.7]
+    origin = -1 / np.expm1([-1.2, 0.7])  # of a logarithm whose slope grows by exp(bend) from 0 to 1
+    bent = x if geometry == "even" else np.log(np.abs(x - origin)) / [-1.2, 0.7]
     return bent / lengths, np.exp(u @ [0.5, -0.9]) if geometry == "uneven" else np.ones(len(x))
 
 
