@@ -19,7 +19,13 @@ def check_seed(seed: int) -> int:
 
 def new_state(seed: int, stream: int = 0) -> np.ndarray:
     """Make a generator's state, shape (4,). Different streams of one seed are independent."""
-    return np.random.SeedSequence(check_seed(seed), spawn_key=(stream,)).generate_state(4, np.uint64)
+    return new_states(seed, stream, 1)[0]
+
+
+def new_states(seed: int, stream: int, count: int) -> np.ndarray:
+    """Make `count` independent generators' states, shape (count, 4). Adding one leaves the others as they are."""
+    sequence = np.random.SeedSequence(check_seed(seed), spawn_key=(stream,))
+    return sequence.generate_state(4 * count, np.uint64).reshape(count, 4)
 
 
 @jit

@@ -50,10 +50,11 @@ def advance(system: System, learners: Learners, until: float, events: int) -> in
             if has_agents and learners.settings[0].free_hop == NONE:
                 return OUT_OF_HOPS
             job, served = system.slots[slot].job, system.slots[slot].node
+            random = system.routing_random[served]
             if has_agents:
-                node = route(learners, queues, served, jobs[job], now, system.random)
+                node = route(learners, queues, served, jobs[job], now, random)
             else:
-                node = draw(system.routes, queues[served].first_column, queues[served].columns, system.random)
+                node = draw(system.routes, queues[served].first_column, queues[served].columns, random)
             _finish_service(system, slot, now)
         else:
             _break_or_repair(system, slot, now)
@@ -117,10 +118,11 @@ def _start_service(system: System, slot: int, job: int, now: float) -> None:
     wait = now - system.jobs[job].queued
     queue.waited += wait
     queue.recent_wait += SMOOTHING * (wait - queue.recent_wait)
+    random = system.service_random[server.node]
     if queue.distribution == EXPONENTIAL:
-        work = exponential(system.random)
+        work = exponential(random)
     else:
-        work = _other_work(queue.distribution, system.stations[server.node].shape, system.random)
+        work = _other_work(queue.distribution, system.stations[server.node].shape, random)
     server.job, server.work = job, work
     schedule(system.calendar, slot, _end_of(work, queue.service_time, now))
 

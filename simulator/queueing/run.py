@@ -98,7 +98,8 @@ def simulate(
     until, warmup : float
         `summary` and `nodes` are measured from `warmup` to `until`.
     seed : int
-        The same seed gives the same result, and the same outside arrivals whoever routes them.
+        The same seed gives the same result. Arrivals, breakdowns, and each station's service and routing have their
+        own streams, so runs that share a seed show the effect of a change with less noise.
     snapshots : int
         The number of equal intervals in `history`. It has no effect on the other results.
     max_jobs : int

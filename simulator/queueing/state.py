@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator._random import new_state
+from simulator._random import new_state, new_states
 from simulator._records import record
 from simulator.learning.steps import LEAVE
 from simulator.network.model import DISTRIBUTIONS, Network
@@ -65,10 +65,12 @@ class System(NamedTuple):
     calendar: np.ndarray
     entries: Any  # COLUMN: where outside jobs arrive
     routes: Any  # COLUMN: fixed routing
-    # Separate streams give runs with one seed the same arrivals and breakdowns, however their jobs are routed.
+    # With separate streams, runs on one seed differ only as their settings do: they have the same arrivals and
+    # breakdowns, and each station's nth service and nth choice of route take the same random numbers.
     arrival_random: np.ndarray
     failure_random: np.ndarray
-    random: np.ndarray
+    service_random: np.ndarray  # (nodes, 4)
+    routing_random: np.ndarray  # (nodes, 4)
 
 
 def new_system(network: Network, seed: int) -> System:
@@ -108,7 +110,8 @@ def new_system(network: Network, seed: int) -> System:
         routes=np.array([column for table in tables for column in table], COLUMN),
         arrival_random=new_state(seed, 0),
         failure_random=new_state(seed, 1),
-        random=new_state(seed, 2),
+        service_random=new_states(seed, 2, network.nodes),
+        routing_random=new_states(seed, 3, network.nodes),
     )
     return with_arrival_rates(system, network.arrival)
 

@@ -165,6 +165,16 @@ def test_a_seed_fixes_the_result_in_any_thread_with_any_snapshots(agents):
     assert first.summary["arrivals"] == simulate(network, until=300, warmup=70, seed=5).summary["arrivals"]
 
 
+def test_a_change_at_one_station_leaves_the_random_numbers_of_the_others_alone():
+    routing = [[0, 0.4, 0.6], [0, 0, 0], [0, 0, 0]]
+    slow, fast = (
+        simulate(Network(arrival=[1, 0, 0], service=[2, 1, last], routing=routing), until=500, warmup=0, seed=3).nodes
+        for last in (0.8, 3)
+    )
+    xr.testing.assert_identical(slow["wait"][:2], fast["wait"][:2])
+    assert slow["wait"][2] > 2 * fast["wait"][2]
+
+
 def test_history_adds_up_to_the_summary():
     run = simulate(simulator.bbv(20), simulator.Sarsa(), until=400, warmup=100, seed=0, snapshots=8)
     measured = run.history.sel(time=slice(101, None))
