@@ -11,7 +11,7 @@ from rsm.model.posterior import Posterior
 from rsm.model.regimes.gaps import real_gap
 from rsm.model.sites import collapse, spread_of
 from rsm.model.solvers import Values
-from rsm.model.structure import Structure
+from rsm.model.structure import Covariance, Structure
 from rsm.model.trend import Trend
 
 _MOST_SITES = 1200  # over all blocks: offsets are few, and so many sites give them closely
@@ -23,7 +23,7 @@ class _Blocked(Structure):
 
     levels: Array
 
-    def basis(self, points: Array) -> Array:
+    def basis(self, points: Array, covariance: Covariance) -> Array:
         return self.levels
 
 

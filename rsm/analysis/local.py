@@ -17,6 +17,7 @@ from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
 
 _DRAWS = 400  # gives each shape's probability to within 2.5 points
+_CHEAP_PAIRS = 1024  # of points: beyond so many, a draw has few more than its quadratic has terms
 _TAILS = [0.025, 0.975]
 
 
@@ -53,7 +54,8 @@ class LocalQuadratics:
         self.surrogate, self.space, d = surrogate, space, len(space)
         self.centre, self.half = box.mean(0), (box[1] - box[0]) / 2
         rng = np.random.default_rng(0)
-        coded = 2 * sobol_points(max(64, 3 * (d + 1) * (d + 2) // 4), d, rng) - 1
+        terms = (d + 1) * (d + 2) // 2
+        coded = 2 * sobol_points(max(64, 3 * terms // 2), d, rng)[: max(_CHEAP_PAIRS, 5 * terms // 4)] - 1
         coded = np.vstack([coded, -coded])  # symmetry keeps odd terms out of the curvature
         points, basis = self.centre + self.half * coded, polynomial(coded, 2)
         surfaces = np.vstack([surrogate.mean(points), surrogate.sample(points, _DRAWS, rng)])

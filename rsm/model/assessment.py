@@ -6,7 +6,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rsm.checks import Array
+from rsm.model.components import Component, average
 from rsm.model.regimes.base import main_surface
+from rsm.model.sharing import inverse
 from rsm.model.sites import root_mean_square, spread_of
 from rsm.model.surrogate import Surrogate
 
@@ -16,6 +18,9 @@ _SMALLEST_TAIL = 1e-15  # as close to 1 as a probability can be told from it
 @dataclass(frozen=True)
 class Assessment:
     """Leave-one-out results. A site leaves with all its replicates; the parameters stay as they are.
+
+    Where runs share seeds, a site's mean is net of the noise that the other runs on its seeds reveal. So R² gives no
+    credit for predicting a seed's luck.
 
     Attributes
     ----------
@@ -46,30 +51,42 @@ class Assessment:
 def assess(model: Surrogate) -> Assessment:
     """Leave each site out in closed form, under each component. Runs beyond a gap would only flatter R²."""
     mixture = main_surface(model)
-    sites, moments, ranks = mixture.sites, [], []
+    sites, first = mixture.sites, mixture.components[0]
+    moments, means, ranks = [], [], []
     for component in mixture.components:
-        link, (_, z, noise) = component.seen.link, component.process.values
-        mean, variance = component.process.left_out()
-        moments.append(link.moments(mean, variance))
-        ranks.append(ndtr((z - mean) / np.sqrt(variance + component.process.multiplier * noise)))
-    predicted, model_std = mixture.pool(moments)
-    noise_std = (sites.std if sites.known else mixture.run_std(sites.x)) / np.sqrt(sites.count)
+        seen, (error, total) = component.seen, component.process.surprises
+        moments.append(seen.link.moments(*component.process.left_out()))
+        means.append(seen.site_means(component.process, moments[-1][0]))
+        ranks.append(ndtr(error / np.sqrt(total)))
+    (predicted, model_std), observed = mixture.pool(moments), average(np.array(means), mixture.weights)
+    if first.seen.sharing:
+        std, noise_std = _given_the_other_runs(first)
+    else:
+        noise_std = (sites.std if sites.known else mixture.run_std(sites.x)) / np.sqrt(sites.count)
+        std = np.hypot(model_std, noise_std)
     residuals = ndtri(np.clip(mixture.weights @ np.array(ranks), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
-    rmse = float(root_mean_square(sites.mean - predicted))
-    logged = mixture.weights @ [c.seen.link.label == "log" for c in mixture.components] > 0.5 and sites.mean.all()
-    logs = np.log(np.abs([sites.mean, predicted]).clip(np.finfo(float).tiny)) if logged else None
+    logged = mixture.weights @ [c.seen.link.label == "log" for c in mixture.components] > 0.5 and observed.all()
+    logs = np.log(np.abs([observed, predicted]).clip(np.finfo(float).tiny)) if logged else None
     return Assessment(
-        press=sum_of_squares(sites.mean - predicted),
-        rmse=rmse,
-        r2=explained(sites.mean - predicted, sites.mean),
-        r2_ceiling=max(0.0, explained(noise_std, sites.mean)),
+        press=sum_of_squares(observed - predicted),
+        rmse=float(root_mean_square(observed - predicted)),
+        r2=explained(observed - predicted, observed),
+        r2_ceiling=max(0.0, explained(noise_std, observed)),
         r2_log=None if logs is None else explained(logs[0] - logs[1], logs[0]),
         coverage=float(np.mean(np.abs(residuals) <= ndtri(0.975))),
-        observed=sites.mean,
+        observed=observed,
         predicted=predicted,
-        std=np.hypot(model_std, noise_std),
+        std=std,
         residuals=residuals,
     )
+
+
+def _given_the_other_runs(component: Component) -> tuple[Array, Array]:
+    """The standard deviations of each site's error, and of the part of its noise that no other site shares."""
+    process = component.process
+    slope = np.exp(component.seen.link.log_slope(process.at_sites()[0]))
+    unshared = process.multiplier / inverse(process.values.error_covariance()).diagonal()
+    return slope * np.sqrt(process.surprises[1]), slope * np.sqrt(unshared)
 
 
 def sum_of_squares(errors: Array) -> float:

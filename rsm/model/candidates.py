@@ -11,12 +11,14 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.model import priors
 from rsm.model.kernels import KERNELS, Kernel, Matern32
-from rsm.model.likelihoods.base import Likelihood, Observations
+from rsm.model.likelihoods.base import Likelihood, Observations, guide_structure
+from rsm.model.likelihoods.seeds import observe
 from rsm.model.links import Identity, Link, Log
 from rsm.model.posterior import Posterior
 from rsm.model.sites import Sites
 from rsm.model.structure import Covariance, Frame, Slanted, Structure, Uneven, Warped
 from rsm.model.trend import TRENDS, Trend
+from rsm.space.space import FEW_FACTORS
 
 _HOPELESS = 8.0  # log evidence below the first link's, which no other kernel or trend would make up
 _PLAUSIBLE = 3.0  # log evidence below the plainest family's, within which another is heard
@@ -31,12 +33,13 @@ Family = tuple[Link, type[Covariance]]
 
 
 class Options(NamedTuple):
-    """What is fixed of a model. One that is ``even`` tries no other geometry."""
+    """What is fixed of a model. One that is ``even`` tries no other geometry, and a ``sturdy`` one only one form."""
 
     kernel: str = "auto"
     link: str = "auto"
     trend: str = "auto"
     even: bool = False
+    sturdy: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     plain = Structure(kernels[0], trends[0], frame)
     links = _links(sites, likelihood, options.link)
     links += likelihood.hedges(sites) if hedge and options.link == "auto" else []
-    starts = [first_candidate(likelihood.observe(sites, link), plain) for link in links]
+    starts = [first_candidate(observe(likelihood, sites, link), plain) for link in links]
     bar = (starts[0] if hedge else _best(starts)).evidence - _HOPELESS
     starts = _promising(starts, bar)
     even, others = [], []
@@ -109,6 +112,8 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
         even += by_trend + [_best(by_trend).varied(kernel=kernel) for kernel in kernels[1:]]
         if n >= _SITES_PER_FACTOR * (d + 1) and not options.even and start.evidence > bar:
             others += _other_geometries(start, kernels)
+            if d > FEW_FACTORS and options.kernel == options.trend == "auto":
+                others.append(first_candidate(start.seen, guide_structure(sites.x, likelihood.level_std)))
     margin = -_PLAUSIBLE if hedge else _WORTHWHILE
     found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + margin]
     found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
@@ -170,9 +175,9 @@ def _hedged(candidates: list[Candidate]) -> list[Candidate]:
 
 def _squared_errors(candidate: Candidate) -> Array:
     """Of each site's runs' mean when the other sites predict it, once for each run."""
-    sites = candidate.seen.sites
-    predicted = candidate.seen.link.moments(*candidate.posterior.process(candidate.mode).left_out())[0]
-    return sites.count * np.square((predicted - sites.mean) / sites.spread)
+    seen, process = candidate.seen, candidate.posterior.process(candidate.mode)
+    predicted = seen.link.moments(*process.left_out())[0]
+    return seen.sites.count * np.square((predicted - seen.site_means(process, predicted)) / seen.sites.spread)
 
 
 def _links(sites: Sites, likelihood: Likelihood, name: str) -> list[Link]:
@@ -195,7 +200,9 @@ def _trends(sites: Sites, likelihood: Likelihood, frame: Frame, name: str) -> li
         weighed = [
             Trend.weighed(degree, d, likelihood.level_std) for degree in range(len(TRENDS) if name == "auto" else 1)
         ]
-        return weighed[:1] + [trend for trend in weighed[1:] if len(trend.terms) <= min(n, _MOST_TERMS)]
+        affordable = [trend for trend in weighed[1:] if len(trend.terms) <= min(n, _MOST_TERMS)]
+        separable = [trend.separable(d) for trend in weighed[2:] if d > FEW_FACTORS and n > 2 * d]
+        return weighed[:1] + affordable + separable
     trend = Trend.fixed(TRENDS.index(name), 2 * frame.offsets(sites.x))
     if n <= len(trend.terms):
         raise InputError(

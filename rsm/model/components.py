@@ -53,9 +53,14 @@ class View:
         self._quiet = _QUIET * self._at.placed.std**2
         self.mean, self.variance = self._at.mean, self._at.variance
         self.noise = component.run_variance(run_noise, self.mean) + self._quiet
-        self.reference = process.covariance(self._at, slice(references))
-        self._updates = np.empty((0, len(points)))
+        self._reference = process.covariance(self._at, slice(references))
+        self._points, self._updates = points, np.empty((0, len(points)))
         self._columns: dict[int, Array] = {}
+        self.change_seed()
+
+    def change_seed(self) -> None:
+        """Keep apart what each run on this seed tells of the process, and of the noise of a further run on it."""
+        self._of_process, self._of_noise = np.empty((2, 0, len(self._points)))
 
     def _covariance(self, index: int) -> Array:
         """Of one point with all, given the planned runs."""
@@ -69,14 +74,36 @@ class View:
             return self.variance
         return np.maximum(self.variance + self.variance[index] - 2 * self._covariance(index), 1e-3 * self._quiet)
 
+    def next_run_variance(self) -> Array:
+        """Of one more run at each point, on the present seed."""
+        foreseen = (self._of_noise * (2 * self._of_process + self._of_noise)).sum(0)
+        return np.maximum(self.variance + self.noise - foreseen, self._quiet)
+
+    def with_references(self) -> Array:
+        """The covariance of the points that stand for the space with one more run at each point."""
+        return self._reference - self._of_process[:, : len(self._reference)].T @ self._of_noise
+
+    def noise_share(self, index: int | None) -> Array:
+        """1 − the squared correlation of one more run at each point with that point's `contrast`."""
+        covariance = self.variance - (self._of_noise * self._of_process).sum(0)
+        if index is not None:
+            covariance = covariance - self._covariance(index) + self._of_process[:, index] @ self._of_noise
+        return np.clip(1 - covariance**2 / (self.next_run_variance() * self.contrast(index)), 0, 1)
+
     def expect(self, index: int, runs: int) -> None:
         """Condition on one more value: a rank-one update of the covariance."""
-        column = self._covariance(index)
-        column /= np.sqrt(self.variance[index] + self.noise[index] / runs)
+        std = np.sqrt(self.next_run_variance()[index] - self.noise[index] * (1 - 1 / runs))
+        column = (self._covariance(index) - self._of_noise[:, index] @ self._of_process) / std
         column = np.clip(column, -np.sqrt(self.variance), np.sqrt(self.variance))  # which rounding could pass
+        if sharing := self.component.seen.sharing:
+            correlation = sharing.between(self._points[[index]], self._points)[0]
+            foreseen = (self._of_process[:, index] + self._of_noise[:, index]) @ self._of_noise
+            of_noise = (np.sqrt(self.noise[index]) * correlation * np.sqrt(self.noise) - foreseen) / std
+            self._of_process = np.vstack([self._of_process, column])
+            self._of_noise = np.vstack([self._of_noise, of_noise])
         self._updates = np.vstack([self._updates, column])
         self.variance = np.maximum(self.variance - column**2, 1e-3 * self._quiet)
-        self.reference -= np.outer(column[: len(self.reference)], column)
+        self._reference -= np.outer(column[: len(self._reference)], column)
 
 
 class MixedBelief(Belief):
@@ -93,6 +120,10 @@ class MixedBelief(Belief):
         for view in self.views:
             view.expect(index, runs)
 
+    def change_seed(self) -> None:
+        for view in self.views:
+            view.change_seed()
+
     def measure_from(self, index: int | None) -> None:
         self._rival = index
 
@@ -101,8 +132,7 @@ class MixedBelief(Belief):
         return self._weights @ np.square(np.divide(stds, self._unit))
 
     def noise_share(self) -> Array:
-        shares = [view.noise / (view.noise + view.contrast(self._rival)) for view in self.views]
-        return np.minimum(self._weights @ shares, 1)
+        return np.minimum(self._weights @ [view.noise_share(self._rival) for view in self.views], 1)
 
     def improvement(self, sign: float, threshold: float) -> Array:
         gains = []
@@ -117,9 +147,10 @@ class MixedBelief(Belief):
     def integrated_drop(self, importance: Array) -> Array:
         drops = []
         for view in self.views:
-            count = len(view.reference)
+            covariance = view.with_references()
+            count = len(covariance)
             slope = np.exp(view.link.log_slope(view.mean[:count])) / self._unit
-            drops.append((importance[:count] * slope**2 / count) @ view.reference**2 / (view.variance + view.noise))
+            drops.append((importance[:count] * slope**2 / count) @ covariance**2 / view.next_run_variance())
         return self._weights @ drops
 
 

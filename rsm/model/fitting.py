@@ -8,8 +8,9 @@ import numpy as np
 from rsm.model.candidates import Candidate, Family, Options, weigh
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
-from rsm.model.likelihoods.base import Likelihood
+from rsm.model.likelihoods.base import Likelihood, guide_structure
 from rsm.model.likelihoods.choice import choose, choose_plain
+from rsm.model.likelihoods.seeds import observe
 from rsm.model.mixture import Form, Mixture
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.cliff import Cliff, Stray
@@ -38,7 +39,7 @@ class Effort(NamedTuple):
     seed: int = 0
 
 
-QUICK, AUTOMATIC = Effort(), Options()
+QUICK, AUTOMATIC, STURDY = Effort(), Options(), Options(sturdy=True)
 _SIMPLE = Options(kernel="matern52", even=True)  # enough for what lies beyond a gap, and for where it lies
 
 
@@ -56,15 +57,28 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
     return kind(sites, gap, ordinary, far, switch)
 
 
+def _guided(sites: Sites, likelihood: Likelihood) -> Mixture:
+    """The likelihood's first link, with the one structure that can stand for all."""
+    seen = observe(likelihood, sites, likelihood.links(sites)[0])
+    structure = guide_structure(sites.x, likelihood.level_std)
+    posterior = seen.posterior(structure)
+    start, own = posterior.first_guess(), structure.prior.shape[1]
+    if seen.guide:
+        start[:own] = seen.guide.parameters[:own]
+    return Mixture([Form(seen, structure).component(posterior.climb(start).parameters)], np.ones(1))
+
+
 def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likelihood) -> Mixture:
     """Where the sites are many, a sample of them chooses the form and its parameters, and then all condition it."""
+    if options.sturdy:
+        return _guided(sites, likelihood)
     sample = sites.thinned()
     candidates = weigh(sample, likelihood, options, hedge=effort.sampler is not None)
     if effort.sampler is None:
         candidates = [c for c in candidates[:_LEADING] if c.weight >= _LEADING_SHARE * candidates[0].weight]
     observed = {candidate.seen.link: candidate.seen for candidate in candidates}
     if sample is not sites:
-        observed = {link: likelihood.observe(sites, link, seen) for link, seen in observed.items()}
+        observed = {link: observe(likelihood, sites, link, seen) for link, seen in observed.items()}
     forms = [Form(observed[candidate.seen.link], candidate.posterior.structure) for candidate in candidates]
     if effort.sampler is None:
         components = [form.component(candidate.mode) for form, candidate in zip(forms, candidates, strict=True)]

@@ -52,6 +52,7 @@ def _observations(
         "noise": data[f"{name}_noise"],
         "noise_spread": noise_spread,
         "run_noise": run_noise,
+        "sharing": None,
     }
 
 
@@ -62,6 +63,7 @@ def _structure(kernel: str, degree: int, x: Array) -> dict[str, Any]:
         "kernel": kernel,
         "geometry": "even",
         "exact": True,
+        "alike": False,
         "degree": degree,
         "terms": trend.terms,
         "stiffness": trend.stiffness,

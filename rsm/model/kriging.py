@@ -75,7 +75,7 @@ class Kriging:
         return f"Kriging({', '.join(f'{name}={value!r}' for name, value in self._options().items())})"
 
     @one_thread
-    def fit(self, X: Any, y: Any, *, variance: Any = None, factors: Factors | None = None) -> Self:
+    def fit(self, X: Any, y: Any, *, variance: Any = None, seeds: Any = None, factors: Factors | None = None) -> Self:
         """Fit to runs. Equal rows are replicates.
 
         Parameters
@@ -84,6 +84,8 @@ class Kriging:
         y : array, shape (runs,)
         variance : number or array of shape (runs,), optional
             The variance of each ``y``, where it is known. 0 declares the simulation deterministic.
+        seeds : array of shape (runs,), optional
+            Each run's seed, where runs at different settings share them. The model learns how much noise they share.
         factors
             Each column's range and scale. The default is the range of the data.
         """
@@ -100,7 +102,10 @@ class Kriging:
             if (variance < 0).any():
                 raise InputError(f"variance, row {np.argmax(variance < 0)}: a variance cannot be negative")
             variance = np.broadcast_to(variance, values.shape)
-        sites = collapse(_to_unit(space, points), values, None if variance is None else np.sqrt(variance))
+        if seeds is not None and variance is not None:
+            raise InputError("the model learns the noise along with what seeds share of it; drop seeds= or variance=")
+        errors = None if variance is None else np.sqrt(variance)
+        sites = collapse(_to_unit(space, points), values, errors, None if seeds is None else _seeds(seeds, len(values)))
         if len(sites.x) < 2:
             raise InputError("a model needs two distinct settings at least, got 1; add runs at other settings")
         surrogate = fit(sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend))
@@ -232,6 +237,16 @@ class Kriging:
         model = cls(**options)
         model._fitted = fitted
         return model
+
+
+def _seeds(seeds: Any, runs: int) -> np.ndarray:
+    """Whole numbers as they are, which floats would round."""
+    seeds = np.asarray(seeds)
+    if seeds.shape != (runs,) or seeds.dtype.kind not in "iu":
+        raise InputError(
+            f"seeds must be a whole number for each of {runs} rows, got {seeds.dtype} of shape {seeds.shape}"
+        )
+    return seeds
 
 
 def _spanning(names: list[str], points: Array) -> Space:

@@ -16,6 +16,7 @@ from rsm.model.sites import LARGEST, root_mean_square
 _LARGEST_EXPONENT = float(np.log(LARGEST))
 _KNEE = 2.0  # times the largest mean
 _WIDEST_LOG = 25.0  # a variance of the logarithm, past which a log-normal's moments mean nothing
+_STEP = 0.05  # on the latent scale, for a link's curvature
 _TINY = np.finfo(float).tiny
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
@@ -79,6 +80,10 @@ class Link(ABC):
     def log_slope(self, z: Array) -> Array:
         """The log of the response's derivative by z."""
         return self._log_slope(self.centre + self.scale * z) + np.log(self.scale)
+
+    def debiased(self, z: Array, noise: Array) -> Array:
+        """A curved link biases a noisy mean. The second-order delta method undoes that: ½ noise × h″/h′."""
+        return z + noise * (self.log_slope(z + _STEP) - self.log_slope(z - _STEP)) / (4 * _STEP)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The response's mean and standard deviation for a normal z, by Gauss-Hermite quadrature."""

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize.elementwise import find_root
 from scipy.special import ndtri
+from scipy.stats import norm
 
 from rsm.checks import Array
 from rsm.model.chains import Chains
 from rsm.model.components import Component, MixedBelief, average, run_noises
 from rsm.model.likelihoods.base import Background, Estimate, Observations
+from rsm.model.likelihoods.seeds import observe
 from rsm.model.links import Identity
 from rsm.model.process import Process
 from rsm.model.regimes.gaps import wide_gaps
@@ -21,6 +23,7 @@ from rsm.model.surrogate import Bounds, Path, Surrogate
 
 _OUTGROWN = 3  # times the range of the site means, or the widest gap, with which the parameters were tuned
 _WILD = 0.25  # of the spread between sites, by which a run misses what the other sites predict for it
+_UNHEARD = 1e-3  # of the largest weight
 _QUANTILE_ERROR = 1e-6  # in probability
 
 
@@ -124,22 +127,47 @@ class Mixture(Surrogate):
             return None
         before = {component.seen.link: component.seen for component in self.components}
         suits = all(self.likelihood.admits(sites, link) for link in before)
-        same_kind = sites.std.any() == self.sites.std.any()
+        same_kind = sites.noisy == self.sites.noisy
         if not (suits and same_kind) or np.ptp(sites.mean) > _OUTGROWN * np.ptp(self.sites.mean):
             return None
-        after = {link: self.likelihood.observe(sites, link, seen) for link, seen in before.items()}
+        after = {link: observe(self.likelihood, sites, link, seen) for link, seen in before.items()}
         components = []
         for component in self.components:
             seen, old = after[component.seen.link], component.process
             components.append(Component(seen, Process(old.structure, old.parameters, seen.values, old.multiplier)))
         return Mixture(components, self.weights)
 
+    def sharpened(self) -> "Mixture":
+        """Families weighed by their leave-one-out density (Geisser and Eddy 1979), which follows the evidence."""
+        families = [(c.seen.link, c.process.structure.geometry) for c in self.components]
+        family = np.array([families.index(own) for own in families])
+        densities = [_left_out_density(component) for component in self.components]
+        mass = np.bincount(family, self.weights)[family]
+        score = np.bincount(family, self.weights * densities)[family] / mass
+        weights = self.weights / mass * np.exp(score - score.max())
+        kept = np.flatnonzero(weights > _UNHEARD * weights.max())
+        return Mixture([self.components[index] for index in kept], weights[kept])
+
+    def shared_noise(self) -> float | None:
+        """The mean correlation of each run's noise with that of the next on its seed, if runs share seeds."""
+        if self.sites.seeds is None:
+            return None
+        order = np.argsort(self.sites.seeds, kind="stable")
+        steps = np.diff(self.sites.x[self.sites.site[order]], axis=0)[np.diff(self.sites.seeds[order]) == 0]
+        distances, sharings = np.linalg.norm(steps, axis=1), (c.seen.sharing for c in self.components)
+        return float(self.weights @ [sharing.correlation(distances).mean() if sharing else 0 for sharing in sharings])
+
     def doubtful(self) -> Array:
-        if self.sites.std.any():  # the noise is known of already
+        if self.sites.noisy or self.components[0].seen.sharing:  # the noise is known of already
             return self.sites.x[:0]
         process = self.components[0].process
-        errors = np.abs(process.values.z - process.left_out()[0]) * (self.sites.count == 1)
+        errors = np.abs(process.surprises[0]) * (self.sites.count == 1)
         return self.sites.x[(errors == errors.max()) & (errors > _WILD)]
+
+
+def _left_out_density(component: Component) -> float:
+    error, total = component.process.surprises
+    return float(component.seen.correction + norm.logpdf(error, scale=np.sqrt(total)).sum())
 
 
 def _widest(sites: Sites) -> float:

@@ -30,6 +30,10 @@ class Noise:
     level: float
     process: Process | None = None
 
+    def times(self, multiplier: float) -> "Noise":
+        """At another level."""
+        return Noise(multiplier * self.level, self.process)
+
     def __call__(self, points: Array) -> Array:
         if self.process is None:
             return np.full(len(points), self.level)

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
+from scipy.sparse.csgraph import connected_components
 
 from rsm.checks import Array
 from rsm.model.process import Process
-from rsm.model.solvers import FLOOR, Direct, Factors, Values, with_jitter
-from rsm.model.structure import Structure
+from rsm.model.solvers import FLOOR, Direct, Factors, Values
+from rsm.model.structure import Covariance, Structure
 
 _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
 _IMPOSSIBLE = -1e20  # L-BFGS-B steps back from a finite density, but not from an infinite one
@@ -42,81 +43,124 @@ class Posterior:
         prior = np.column_stack([structure.prior, [0, noise_spread]]) if noise_spread else structure.prior
         self.prior_mean, self.prior_std = prior
         self._stiffness = structure.trend.stiffness
-        self._constant = np.log(self._stiffness[self._stiffness > 0]).sum() - np.log(self.prior_std).sum()
-        self._columns = np.asfortranarray(np.column_stack([structure.basis(values.x), values.z]))
 
-    def _multiplier(self, parameters: Array) -> float:
+    @cached_property
+    def _constant(self) -> float:
+        return np.log(self._stiffness[self._stiffness > 0]).sum() - np.log(self._prior_root.diagonal()).sum()
+
+    @cached_property
+    def _prior_root(self) -> Array:
+        """Turns standard normal numbers into a draw of the parameters about their prior mean."""
+        return self.prior_std[:, None] * np.linalg.cholesky(self.structure.prior_correlation(len(self.prior_std)))
+
+    @cached_property
+    def _prior_precision(self) -> Array:
+        return np.linalg.inv(self._prior_root @ self._prior_root.T)
+
+    def _columns(self, covariance: Covariance) -> Array:
+        """[F z]."""
+        return np.column_stack([self.structure.basis(self.values.x, covariance), self.values.z])
+
+    def multiplier(self, parameters: Array) -> float:
+        """On the noise."""
         return math.exp(parameters[-1]) if self.noise_spread else 1.0
 
     def process(self, parameters: Array, stretch: Callable[[Array], Array] | None = None) -> Process:
         """The process at these parameters."""
-        return Process(self.structure, parameters, self.values, self._multiplier(parameters), stretch)
+        return Process(self.structure, parameters, self.values, self.multiplier(parameters), stretch)
 
     def _density(self, parameters: Array, factors: Factors) -> float:
         diagonal = factors.triangle.diagonal()
-        standard = (parameters - self.prior_mean) / self.prior_std
+        surprise = (parameters - self.prior_mean) @ self._prior_precision @ (parameters - self.prior_mean)
         determinants = np.log(factors.lower.diagonal()).sum() + np.log(np.abs(diagonal[:-1])).sum()
-        return float(self._constant - determinants - (diagonal[-1] ** 2 + standard @ standard) / 2)
+        return float(self._constant - determinants - (diagonal[-1] ** 2 + surprise) / 2)
 
     def __call__(self, parameters: Array) -> float:
         if np.abs(parameters).max() > _REACH:
             return -math.inf
         covariance = self.structure.covariance(parameters)
         placed = covariance.place(self.values.x)
-        sigma = covariance.lower_triangle(placed, with_jitter(placed, self._multiplier(parameters) * self.values.noise))
+        sigma = self.values.noisier(self.multiplier(parameters)).sigma(covariance, placed)
         try:
-            return self._density(parameters, Factors.of(sigma, self._columns, self._stiffness))
+            return self._density(parameters, Factors.of(sigma, self._columns(covariance), self._stiffness))
         except np.linalg.LinAlgError:
             return -math.inf
 
     def with_gradient(self, parameters: Array) -> tuple[float, Array]:
-        """The density and its gradient, ½ tr((ααᵀ − Q) ∂Σ) with α = Qz."""
+        """The density and its gradient."""
+        return self._evaluate(parameters, self.values)[:2]
+
+    def _evaluate(self, parameters: Array, values: Values) -> tuple[float, Array, Array | None]:
+        """The density; its gradient, ½ tr((ααᵀ − Q) ∂Σ) with α = Qz; and that by the log of each shared covariance."""
         if np.abs(parameters).max() > _REACH:
-            return _IMPOSSIBLE, -parameters
-        covariance, noise = self.structure.covariance(parameters), self._multiplier(parameters) * self.values.noise
-        placed = covariance.place(self.values.x)
-        sigma = covariance.lower_triangle(placed, with_jitter(placed, noise))
+            return _IMPOSSIBLE, -parameters, None
+        covariance, values = self.structure.covariance(parameters), values.noisier(self.multiplier(parameters))
+        placed = covariance.place(values.x)
+        sigma = values.sigma(covariance, placed)
         try:
-            factors = Factors.of(sigma.copy(order="F"), self._columns, self._stiffness)
+            factors = Factors.of(sigma.copy(order="F"), self._columns(covariance), self._stiffness)
         except np.linalg.LinAlgError:
-            return _IMPOSSIBLE, np.zeros_like(parameters)
-        density, solved = self._density(parameters, factors), Direct(placed, self.values, factors)
+            return _IMPOSSIBLE, np.zeros_like(parameters), None
+        density, solved = self._density(parameters, factors), Direct(placed, values, factors)
         columns = np.column_stack([solved.weights, solved.trend_precision()])
         weights = (columns @ columns.T).T
         weights -= lapack.dpotri(factors.lower, lower=1, overwrite_c=1)[0]
-        by_noise = weights.diagonal() @ noise / 2
-        np.fill_diagonal(sigma, sigma.diagonal() - noise - FLOOR)
+        by_noise, by_shared = weights.diagonal() @ values.noise / 2, None
+        if values.shared is not None:
+            by_shared = weights * values.shared
+            by_noise += by_shared.sum()
+            sigma -= values.shared
+        np.fill_diagonal(sigma, sigma.diagonal() - values.noise - FLOOR)
         weights *= sigma
-        gradient = np.append(covariance.gradient(self.values.x, placed, weights), by_noise)[: len(parameters)]
-        return density, gradient - (parameters - self.prior_mean) / self.prior_std**2
+        by_offset = np.zeros_like(values.x)
+        if covariance.extra_priors and self.structure.trend.degree:
+            by_offset = 2 * self.structure.trend.chain(
+                2 * covariance.offsets(values.x), solved.by_basis(columns[:, 1:])
+            )
+        by_process = covariance.gradient(values.x, placed, weights, by_offset)
+        gradient = np.zeros_like(parameters)
+        gradient[: len(by_process)] = by_process
+        gradient[-1] += by_noise * bool(self.noise_spread)
+        return density, gradient - self._prior_precision @ (parameters - self.prior_mean), by_shared
 
     @cached_property
     def sketch(self) -> "Posterior":
         """The same posterior on a few hundred sites at most, to find a start cheaply."""
         if len(self.values.z) <= 1.5 * _SKETCH_SITES:
             return self
-        rows = np.random.default_rng(0).permutation(len(self.values.z))[:_SKETCH_SITES]
-        if np.linalg.matrix_rank(self._columns[rows]) < np.linalg.matrix_rank(self._columns):
+        rows = self._sample(_SKETCH_SITES)
+        columns = self._columns(self.structure.covariance(self.prior_mean))
+        if np.linalg.matrix_rank(columns[rows]) < np.linalg.matrix_rank(columns):
             return self
         return Posterior(self.structure, self.values.part(rows), self.noise_spread)
 
+    def _sample(self, count: int) -> np.ndarray:
+        """Sites at random. Those whose errors go together tell most together, so they are kept so."""
+        shuffled = np.random.default_rng(0).permutation(len(self.values.z))
+        if self.values.shared is None:
+            return shuffled[:count]
+        group = connected_components(self.values.shared != 0, directed=False)[1]
+        return np.sort(shuffled[np.argsort(shuffled[group[shuffled]], kind="stable")[:count]])
+
     def climb(self, start: Array) -> Mode:
         """The local mode above ``start``."""
-        stretch = np.minimum(self.prior_std, 1)
+        stretch = self._prior_root / np.maximum(self.prior_std, 1)[:, None]
 
         def descent(steps: Array) -> tuple[float, Array]:
-            density, gradient = self.with_gradient(start + stretch * steps)
-            return -density, -stretch * gradient
+            density, gradient = self.with_gradient(start + stretch @ steps)
+            return -density, -gradient @ stretch
 
         found = minimize(descent, np.zeros_like(start), jac=True, method="L-BFGS-B", options=_CLIMB)
-        return Mode(start + stretch * found.x, -float(found.fun))
+        return Mode(start + stretch @ found.x, -float(found.fun))
+
+    def first_guess(self) -> Array:
+        """The prior's means, but a variance of 1: a process that starts with little may never find the signal."""
+        return np.where(np.arange(len(self.prior_mean)) == self.values.x.shape[1], 0, self.prior_mean)
 
     def mode(self, starts: int = 2) -> Mode:
         """The highest of the modes reached from the prior's length scales, and from ever shorter ones."""
         shorter = _SHORT * (np.arange(len(self.prior_mean)) < self.values.x.shape[1])
-        first = self.prior_mean.copy()
-        first[self.values.x.shape[1]] = 0  # a process that starts with little variance may never find the signal
-        modes = [self.sketch.climb(first - start * shorter) for start in range(starts)]
+        modes = [self.sketch.climb(self.first_guess() - start * shorter) for start in range(starts)]
         best = max(modes, key=lambda mode: mode.density)
         return best if self.sketch is self else self.climb(best.parameters)
 
@@ -134,5 +178,5 @@ class Posterior:
 
     def spread_at(self, mode: Array) -> Array:
         """A square root of the Laplace approximation's covariance, no wider than the prior allows."""
-        values, vectors = np.linalg.eigh(self._curvature(mode) * np.outer(self.prior_std, self.prior_std))
-        return self.prior_std[:, None] * (vectors / np.sqrt(np.maximum(values, _FLATTEST))) @ vectors.T
+        values, vectors = np.linalg.eigh(self._prior_root.T @ self._curvature(mode) @ self._prior_root)
+        return self._prior_root @ (vectors / np.sqrt(np.maximum(values, _FLATTEST))) @ vectors.T

@@ -35,11 +35,23 @@ SLANT = Normal(0, 2)
 BEND = Normal(0, 2)
 """The log of how many times shorter a length scale is at the top of its factor than at the bottom."""
 
+ALIKE_LENGTH_STD = 0.4
+"""Of log length scales where factors are many. Among so few runs, a process with short ones passes for the noise."""
+
+ALIKE_LENGTHS, ALIKE_BENDS = 0.5, 0.6
+"""And the correlation between the factors then, so that what some show of their scale helps the others."""
+
 TILT = Normal(0, 1)
 """The log of how many times larger the standard deviation is at the top of a factor than at the bottom."""
 
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""
+
+LOG_ODDS_OF_SHARING = Normal(0, 3)
+"""Of each part of the noise that a seed decides, against the part that it does not: from almost none to almost all."""
+
+LOGIT_SMOOTHNESS = Normal(1, 1.5)
+"""Of half the power of distance at which runs on one seed drift apart: 2 is smooth, and 1 a random walk."""
 
 PROBITS = 1.5
 """To a unit of a latent probability, which no spread of the runs can standardise: ±1 spans 7% to 93%."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rsm.checks import Array
-from rsm.model.solvers import JITTER, Values, solve
+from rsm.model.solvers import JITTER, Direct, Values, solve
 from rsm.model.structure import Placed, Structure
 
 LEAST_VARIANCE = 1e-3 * JITTER  # of the process variance: rounding could otherwise make a variance negative
@@ -49,7 +49,7 @@ class Process:
         self.structure, self.parameters, self.values, self.multiplier = structure, parameters, values, multiplier
         self._stretch = stretch or _unstretched
         self.prior = structure.covariance(parameters)
-        self.solver = solve(structure, self.prior, values._replace(noise=multiplier * values.noise))
+        self.solver = solve(structure, self.prior, values.noisier(multiplier))
 
     def _chunks(self, count: int) -> Iterator[slice]:
         size = max(_FEWEST_AT_ONCE, _CACHED // len(self.solver.weights))
@@ -58,7 +58,7 @@ class Process:
     def _interpolate(self, points: Array, weights: Array, coefficients: Array) -> Array:
         placed, anchors = self.prior.place(points), self.solver.anchors
         parts = [self.prior.between(placed.part(rows), anchors) @ weights for rows in self._chunks(len(points))]
-        return np.concatenate(parts) + self.structure.basis(points) @ coefficients
+        return np.concatenate(parts) + self.structure.basis(points, self.prior) @ coefficients
 
     def mean(self, points: Array) -> Array:
         """The conditional mean alone, which costs n and not n² a point."""
@@ -66,7 +66,7 @@ class Process:
 
     def project(self, points: Array) -> Projection:
         """Everything about ``points`` at once, in memory that grows as n × m."""
-        solver, placed, basis = self.solver, self.prior.place(points), self.structure.basis(points)
+        solver, placed, basis = self.solver, self.prior.place(points), self.structure.basis(points, self.prior)
         cross = self.prior.between(placed, solver.anchors)
         mean = cross @ solver.weights + basis @ solver.coefficients
         explained, doubt = solver.reduce(cross, basis)
@@ -91,18 +91,35 @@ class Process:
         return self.mean(self.values.x)
 
     @cached_property
-    def _leave_one_out(self) -> tuple[Array, Array]:
+    def surprises(self) -> tuple[Array, Array]:
+        """Each value's error when the other sites predict it, and that error's variance."""
         return self.solver.leave_one_out()
 
-    def left_out(self) -> tuple[Array, Array]:
-        """The mean and variance at each site, given the other sites."""
-        error, total = self._leave_one_out
-        return self.values.z - error, np.maximum(total - self.multiplier * self.values.noise, LEAST_VARIANCE * total)
+    @cached_property
+    def _at_sites(self) -> tuple[Array, Array, Array]:
+        """The mean and variance at each site given all, and how far that mean follows the site's own value.
+
+        With N the errors' covariance, those are z − NQz and the diagonals of N − NQN and of I − NQ.
+        """
+        error, total = self.surprises
+        if self.values.shared is None:
+            noise = self.multiplier * self.values.noise
+            following = np.maximum(total - noise, LEAST_VARIANCE * total) / total
+            return self.values.z - error * (1 - following), noise * following, following
+        assert isinstance(self.solver, Direct)
+        errors = self.multiplier * self.values.error_covariance()
+        pull = errors @ self.solver.precision()
+        variance = np.maximum(errors.diagonal() - (pull * errors).sum(1), LEAST_VARIANCE * total)
+        return self.values.z - errors @ self.solver.weights, variance, 1 - pull.diagonal()
 
     def at_sites(self) -> tuple[Array, Array]:
         """The mean and variance at each site, given all the sites."""
-        (mean, variance), (error, total) = self.left_out(), self._leave_one_out
-        return mean + error * variance / total, variance * self.multiplier * self.values.noise / total
+        return self._at_sites[:2]
+
+    def left_out(self) -> tuple[Array, Array]:
+        """The mean and variance at each site, given the other sites."""
+        (mean, variance, following), (error, total) = self._at_sites, self.surprises
+        return mean - following * error, variance + following**2 * total
 
     def sample(self, points: Array, count: int, rng: np.random.Generator) -> Array:
         """Exact joint draws, (count, m). The pivoted factorisation copes with repeated points."""

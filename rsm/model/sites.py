@@ -1,6 +1,6 @@
 """Runs reduced to their distinct settings, so that cost follows sites and not runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,13 @@ from rsm.space.sampling import inside
 
 MAX_SITES = 100_000
 SAME = 1e-6  # of each factor's range
+MAX_SHARED_SITES = 3000  # the exact solver's limit: inducing points cannot allow for shared noise
 LARGEST = 1e290
 """Larger runs count as this, so that their sums and spreads stay finite."""
 
 _FEWEST_TIES, _TIES_BY_CHANCE = 3, 0.01  # ties between replicates, and how unlikely, that show there is no noise
+_ROUNDING = 4e-15  # of the runs' size: a sum taken in another order differs by this, which is no noise
+_FEWEST_SEEDS = 6  # in a sample, to see how much they differ
 _MOST_TUNED, _SAMPLE = 1200, 450  # the time to tune grows as the cube of the sites, and its gain hardly at all
 
 
@@ -45,6 +48,10 @@ class Sites:
         One run's standard deviation at each: from the user's if there are ``errors``, else the sample's (or 0).
     runs, site, errors
         Each run's value, the position of its site, and its standard deviation if the user gave one.
+    seeds
+        A number for each run's seed, if runs share seeds.
+    among_noisy
+        Whether these are a part of runs whose replicates differ.
     """
 
     x: Array
@@ -54,9 +61,13 @@ class Sites:
     runs: Array
     site: np.ndarray
     errors: Array | None
+    seeds: np.ndarray | None = None
+    among_noisy: bool = False
 
     @classmethod
-    def of(cls, x: Array, site: np.ndarray, runs: Array, errors: Array | None = None) -> "Sites":
+    def of(
+        cls, x: Array, site: np.ndarray, runs: Array, errors: Array | None = None, seeds: np.ndarray | None = None
+    ) -> "Sites":
         """Summarise runs, given each one's position in ``x``. Sites without a run are dropped."""
         used, first, site = np.unique(site, return_index=True, return_inverse=True)
         count, base = np.bincount(site).astype(float), runs[first]
@@ -64,9 +75,10 @@ class Sites:
         if errors is None:
             shift, unit = np.bincount(site, offsets) / count, _largest(np.abs(offsets), site)
             squares = np.bincount(site, np.square((offsets - shift[site]) / unit[site]))
-            return cls(
-                x[used], base + shift, unit * np.sqrt(squares / np.maximum(count - 1, 1)), count, runs, site, None
-            )
+            std = unit * np.sqrt(squares / np.maximum(count - 1, 1))
+            std *= (std > _ROUNDING * np.maximum(np.abs(base), np.median(np.abs(base)))).any()
+            shared = _shared(seeds) if len(used) <= MAX_SHARED_SITES else None
+            return cls(x[used], base + shift, std, count, runs, site, None, shared)
         exact, unit = np.bincount(site, errors == 0) > 0, _largest(errors, site)
         weight = np.where(exact[site], errors == 0, np.square(unit[site] / np.where(errors > 0, errors, unit[site])))
         total = np.bincount(site, weight)
@@ -76,26 +88,51 @@ class Sites:
     def where(self, chosen: np.ndarray) -> "Sites":
         """With only the runs that a mask picks. If the others' replicates show that there is no noise, that holds."""
         errors = np.zeros(len(self.runs)) if self.deterministic else self.errors
-        return Sites.of(self.x, self.site[chosen], self.runs[chosen], None if errors is None else errors[chosen])
+        errors, seeds = (None if column is None else column[chosen] for column in (errors, self.seeds))
+        part = Sites.of(self.x, self.site[chosen], self.runs[chosen], errors, seeds)
+        return replace(part, among_noisy=self.among_noisy)
+
+    def _around(self, chosen: np.ndarray) -> "Sites":
+        """With only the sites that a mask picks, which may have no replicates of their own."""
+        return replace(self.where(chosen[self.site]), among_noisy=self.noisy)
 
     def within(self, box: Array) -> "Sites":
         """With only the sites between a box's two corners."""
-        return self.where(inside(box, self.x)[self.site])
+        return self._around(inside(box, self.x))
+
+    def nearest(self, point: Array, count: int) -> "Sites":
+        """With only so many sites, those nearest to a point."""
+        ranks = np.argsort(np.argsort(np.linalg.norm(self.x - point, axis=1), kind="stable"))
+        return self._around(ranks < count)
 
     def thinned(self) -> "Sites":
         """These, or where they are too many to tune a model on, a random sample with the extreme ones added."""
         if len(self.x) <= _MOST_TUNED:
             return self
-        kept = np.random.default_rng(0).permutation(len(self.x)) < _SAMPLE
-        kept[[self.mean.argmin(), self.mean.argmax(), self.site[self.runs.argmin()], self.site[self.runs.argmax()]]] = (
-            True
-        )
-        return self.where(kept[self.site])
+        kept = np.isin(np.arange(len(self.x)), self.site[self.sample(_SAMPLE * len(self.runs) // len(self.x))])
+        extremes = self.mean.argmin(), self.mean.argmax(), self.site[self.runs.argmin()], self.site[self.runs.argmax()]
+        kept[list(extremes)] = True
+        return self._around(kept)
+
+    def sample(self, runs: int) -> np.ndarray:
+        """A mask of so many runs at random, which keeps those of a seed together, and those of a site."""
+        rng, chosen = np.random.default_rng(0), np.ones(len(self.runs), bool)
+        site_rank = rng.permutation(len(self.x))[self.site]
+        if self.seeds is not None and runs < len(self.runs):
+            seed_rank = rng.permutation(self.seeds.max() + 1)[self.seeds]
+            chosen = seed_rank <= max(np.sort(seed_rank)[runs], _FEWEST_SEEDS)
+        order = np.argsort(site_rank, kind="stable")
+        return np.isin(np.arange(len(self.runs)), order[chosen[order]][:runs])
 
     @property
     def known(self) -> bool:
         """Whether the user gave each run's noise."""
         return self.errors is not None
+
+    @property
+    def noisy(self) -> bool:
+        """Whether any runs have shown noise."""
+        return self.among_noisy or bool(self.std.any())
 
     @cached_property
     def spread(self) -> float:
@@ -113,6 +150,14 @@ class Sites:
         shares = np.unique(self.mean, return_counts=True)[1] / len(self.mean)
         ties = (self.count - 1).sum()
         return bool(ties >= _FEWEST_TIES and (shares @ shares) ** ties < _TIES_BY_CHANCE)
+
+
+def _shared(seeds: np.ndarray | None) -> np.ndarray | None:
+    """Seeds numbered from 0, if some runs share one. Where all do, nothing shows what it adds to them."""
+    if seeds is None:
+        return None
+    distinct, number = np.unique(np.where(seeds < 0, -1 - np.arange(len(seeds)), seeds), return_inverse=True)
+    return number if 1 < len(distinct) < len(seeds) else None
 
 
 def _largest(sizes: Array, site: np.ndarray) -> Array:
@@ -137,13 +182,14 @@ def group(points: Array) -> tuple[Array, np.ndarray]:
     return points[first[np.unique(merged, return_index=True)[1]]], merged[site.ravel()]
 
 
-def collapse(points: Array, values: Array, errors: Array | None = None) -> Sites:
-    """Summarise runs by site. The result does not depend on their order, to the last bit."""
-    order = np.lexsort([values, *points.T])
+def collapse(points: Array, values: Array, errors: Array | None = None, seeds: np.ndarray | None = None) -> Sites:
+    """Summarise runs by site. The result does not depend on their order, to the last bit. A seed below 0 is unknown."""
+    order = np.lexsort([np.zeros(len(values)) if seeds is None else seeds, values, *points.T])
     x, site = group(points[order])
     if len(x) > MAX_SITES:
         raise InputError(
             f"{len(x):,} distinct settings are past the limit of {MAX_SITES:,}; "
             "fit a subset, or round the factors so that close runs become replicates"
         )
-    return Sites.of(x, site, np.clip(values[order], -LARGEST, LARGEST), None if errors is None else errors[order])
+    errors, seeds = (None if column is None else column[order] for column in (errors, seeds))
+    return Sites.of(x, site, np.clip(values[order], -LARGEST, LARGEST), errors, seeds)

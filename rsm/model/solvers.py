@@ -5,6 +5,7 @@ as K − explainedᵀ explained + doubtᵀ doubt.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -24,15 +25,38 @@ _LEAST_PRECISION = 1e-12  # of a site's own: what rounding leaves where the tren
 
 
 class Values(NamedTuple):
-    """Values ``z`` of the latent process at sites ``x``, seen with normal errors of variance ``noise``."""
+    """Values ``z`` of the latent process at sites ``x``, seen with normal errors of variance ``noise``.
+
+    Where the errors go together, ``shared`` holds their covariances below its diagonal, and is 0 elsewhere.
+    """
 
     x: Array
     z: Array
     noise: Array
+    shared: Array | None = None
 
     def part(self, rows: np.ndarray | slice) -> "Values":
-        """Some of the sites."""
-        return Values(self.x[rows], self.z[rows], self.noise[rows])
+        """Some of the sites, which must be in their order if errors are shared."""
+        shared = None if self.shared is None else np.asfortranarray(self.shared[rows][:, rows])
+        return Values(self.x[rows], self.z[rows], self.noise[rows], shared)
+
+    def noisier(self, multiplier: float) -> "Values":
+        """With the errors' variances and covariances multiplied."""
+        if multiplier == 1:
+            return self
+        shared = None if self.shared is None else multiplier * self.shared
+        return Values(self.x, self.z, multiplier * self.noise, shared)
+
+    def error_covariance(self) -> Array:
+        """The whole matrix."""
+        return np.diag(self.noise) + (0 if self.shared is None else self.shared + self.shared.T)
+
+    def sigma(self, covariance: Covariance, placed: Placed) -> Array:
+        """The lower triangle of Σ."""
+        lower = covariance.lower_triangle(placed, with_jitter(placed, self.noise))
+        if self.shared is not None:
+            lower += self.shared
+        return lower
 
 
 class Solver(Protocol):
@@ -94,8 +118,8 @@ class Direct:
     def of(cls, structure: Structure, covariance: Covariance, values: Values) -> "Direct":
         """Factorise and solve."""
         placed = covariance.place(values.x)
-        sigma = covariance.lower_triangle(placed, with_jitter(placed, values.noise))
-        columns = np.column_stack([structure.basis(values.x), values.z])
+        sigma = values.sigma(covariance, placed)
+        columns = np.column_stack([structure.basis(values.x, covariance), values.z])
         return cls(placed, values, Factors.of(sigma, columns, structure.trend.stiffness))
 
     def _solve(self, stacked: Array) -> tuple[Array, Array]:
@@ -119,10 +143,24 @@ class Direct:
         precision = np.maximum(own - np.square(self.trend_precision()).sum(1), _LEAST_PRECISION * own)
         return self.weights / precision, 1 / precision
 
+    def by_basis(self, trend_precision: Array) -> Array:
+        """The derivative of the log density by each entry of F: αβᵀ − Σ⁻¹F(FᵀΣ⁻¹F + P)⁻¹."""
+        return np.outer(self.weights, self.coefficients) - lapack.dtrtrs(self._root, trend_precision.T)[0].T
+
+    def precision(self) -> Array:
+        """Q."""
+        lower, trend = lapack.dpotri(self._lower, lower=1)[0], self.trend_precision()
+        return lower + np.tril(lower, -1).T - trend @ trend.T
+
+    @cached_property
+    def _error_root(self) -> Array:
+        return cholesky(self._values.error_covariance(), lower=True)
+
     def correct(self, draw: Callable[[Placed], Array], rng: np.random.Generator) -> tuple[Array, Array]:
         """Matheron's rule: condition on the data less the draw, with noise and the coefficients drawn too."""
-        _, z, noise = self._values
-        gap = z - draw(self.anchors) - np.sqrt(noise) * rng.standard_normal(len(z))
+        _, z, noise, shared = self._values
+        normal = rng.standard_normal(len(z))
+        gap = z - draw(self.anchors) - (np.sqrt(noise) * normal if shared is None else self._error_root @ normal)
         whitened = lapack.dtrtrs(self._lower, gap, lower=1)[0]
         return self._solve(np.concatenate([whitened, rng.standard_normal(len(self._root))]))
 
@@ -151,11 +189,15 @@ class Inducing:
     def _chunks(self) -> Iterator[tuple[Array, Array, Array]]:
         """The features with the trend's terms below them, the values and their noise, for some sites at a time."""
         for start in range(0, len(self._values.z), _CHUNK):
-            x, z, noise = self._values.part(slice(start, start + _CHUNK))
+            x, z, noise, _ = self._values.part(slice(start, start + _CHUNK))
             placed = self._covariance.place(x)
             features = self._features(self._covariance.between(placed, self.anchors))
             rest = np.maximum(placed.std**2 - np.einsum("ij,ij->j", features, features), 0)
-            yield np.vstack([features, self._structure.basis(x).T]), z, with_jitter(placed, noise + rest)
+            yield (
+                np.vstack([features, self._structure.basis(x, self._covariance).T]),
+                z,
+                with_jitter(placed, noise + rest),
+            )
 
     def _features(self, cross: Array) -> Array:
         return blas.dtrsm(1.0, self._lower, cross.T, lower=1, overwrite_b=1)
@@ -203,6 +245,8 @@ def _inducing_points(covariance: Covariance, values: Values, most: int) -> tuple
 def solve(structure: Structure, covariance: Covariance, values: Values) -> Solver:
     """Exactly where that is cheap, or where it is affordable and a few inducing points would not do as well."""
     sites = len(values.z)
+    if values.shared is not None:
+        return Direct.of(structure, covariance, values)
     if sites > MOST_DIRECT:
         return Inducing(structure, covariance, values, *_inducing_points(covariance, values, _MOST_INDUCING))
     if sites > CHEAP_DIRECT and not structure.exact:

@@ -26,6 +26,7 @@ from rsm.model.noise import Noise
 from rsm.model.process import Process
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.gaps import Gap
+from rsm.model.sharing import Pooling, Sharing
 from rsm.model.sites import Sites
 from rsm.model.solvers import Values
 from rsm.model.stretch import Stretch
@@ -93,6 +94,7 @@ def _describe(model: Surrogate) -> Record:
             "runs": sites.runs,
             "site": sites.site,
             "errors": sites.errors,
+            "seeds": sites.seeds,
         }
     }
     if isinstance(model, Regimes):
@@ -148,18 +150,23 @@ def _describe_observations(seen: Observations) -> Record:
         "noise": seen.values.noise,
         "run_noise": _describe_noise(seen.run_noise),
         "noise_spread": seen.noise_spread,
+        "sharing": asdict(seen.sharing) if seen.sharing else None,
     }
 
 
 def _restore_observations(record: Record, sites: Sites, likelihood: Likelihood) -> Observations:
     link, values = _named(LINKS, **record["link"]), Values(sites.x, record["z"], record["noise"])
-    return Observations(sites, likelihood, link, values, _restore_noise(record["run_noise"]), record["noise_spread"])
+    sharing = Sharing(**record["sharing"]) if record["sharing"] else None
+    if sharing:
+        values = Pooling(sites, sharing).values(values.z, values.noise)
+    run_noise = _restore_noise(record["run_noise"])
+    return Observations(sites, likelihood, link, values, run_noise, record["noise_spread"], sharing=sharing)
 
 
 def _describe_noise(noise: Noise) -> Record:
     if noise.process is None:
         return {"level": noise.level}
-    structure, (x, z, variance) = _describe_structure(noise.process.structure), noise.process.values
+    structure, (x, z, variance, _) = _describe_structure(noise.process.structure), noise.process.values
     return {
         "level": noise.level,
         "structure": structure,
@@ -182,6 +189,7 @@ def _describe_structure(structure: Structure) -> Record:
         "kernel": structure.kernel.name,
         "geometry": structure.geometry.name,
         "exact": structure.exact,
+        "alike": structure.alike,
         "degree": structure.trend.degree,
         "terms": structure.trend.terms,
         "stiffness": structure.trend.stiffness,
@@ -198,4 +206,5 @@ def _restore_structure(record: Record) -> Structure:
         Frame(record["centre"], record["width"]),
         GEOMETRIES[record["geometry"]],
         record["exact"],
+        record["alike"],
     )

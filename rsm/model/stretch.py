@@ -26,12 +26,11 @@ class Stretch:
     @classmethod
     def of(cls, process: Process) -> "Stretch | None":
         """Each error counts as far as the model, and not noise, explains it."""
-        (mean, variance), (x, z, noise) = process.left_out(), process.values
-        total = variance + process.multiplier * noise
-        half_freedom = (variance / total) ** 2 / 2
+        error, total = process.surprises
+        half_freedom = np.square(np.maximum(1 - process.multiplier * process.values.noise / total, 0)) / 2
         if half_freedom.sum() < _LEAST_FREEDOM:
             return None
-        return cls(smooth(x, (z - mean) ** 2 / total + _LEAST_SQUARE, half_freedom))
+        return cls(smooth(process.values.x, error**2 / total + _LEAST_SQUARE, half_freedom))
 
     def __call__(self, points: Array) -> Array:
         level, process = self.squares.level, self.squares.process

@@ -46,6 +46,14 @@ class Placed(NamedTuple):
         return Placed(np.ascontiguousarray(self.coordinates[:, rows]), np.ascontiguousarray(self.std[rows]))
 
 
+class Slopes(NamedTuple):
+    """A log density's derivatives by what `Covariance.place` and `Covariance.offsets` give at the sites."""
+
+    coordinate: Array
+    log_std: Array
+    offset: Array
+
+
 class Covariance:
     """σ² k(r) at given parameters: the logs of the d length scales and of σ², and then any that a subclass adds."""
 
@@ -58,12 +66,16 @@ class Covariance:
         self.length_scales, self.variance = np.exp(parameters[:d]), float(np.exp(parameters[d]))
         self._extras = parameters[d + 1 : d + 1 + d * len(self.extra_priors)].reshape(-1, d)
 
+    def offsets(self, points: Array) -> Array:
+        """Positions from −½ to ½ within the frame, on the scale that the trend has too."""
+        return self._frame.offsets(points)
+
     def place(self, points: Array) -> Placed:
         """Points (m, d) made ready for the other methods."""
         return Placed(np.ascontiguousarray((points / self.length_scales).T), np.full(len(points), self.variance**0.5))
 
-    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
-        """The chain rule, from the derivatives by what `place` gives."""
+    def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
+        """The chain rule, for the parameters that a subclass adds."""
         return []
 
     def between(self, first: Placed, second: Placed) -> Array:
@@ -74,12 +86,12 @@ class Covariance:
         """The points' covariances with each other, plus ``diagonal``, in Fortran order."""
         return loops.upper_triangle(self._form, *placed, diagonal).T
 
-    def gradient(self, points: Array, placed: Placed, weights: Array) -> Array:
-        """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ by each parameter, given the lower triangle of a symmetric w."""
+    def gradient(self, points: Array, placed: Placed, weights: Array, by_offset: Array) -> Array:
+        """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ + Σ by_offset × offsets by each parameter, given w's lower triangle."""
         by_coordinate = loops.coordinate_gradient(self._form, placed.coordinates, weights.T)
         by_log_std = weights.sum(0) + weights.sum(1) - weights.diagonal()
         by_length = -(by_coordinate * placed.coordinates).sum(1)[: len(self.length_scales)]
-        extras = self._extra_gradient(points, by_coordinate, by_log_std)
+        extras = self._extra_gradient(points, Slopes(by_coordinate, by_log_std, by_offset))
         return np.concatenate([by_length, [by_log_std.sum() / 2], *extras])
 
 
@@ -96,8 +108,8 @@ class Slanted(Covariance):
         even = super().place(points)
         return even._replace(coordinates=np.vstack([even.coordinates, self._frame.offsets(points) @ self._extras[0]]))
 
-    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
-        return [by_coordinate[-1] @ self._frame.offsets(points)]
+    def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
+        return [by.coordinate[-1] @ self._frame.offsets(points)]
 
 
 class Warped(Covariance):
@@ -105,6 +117,7 @@ class Warped(Covariance):
 
     Each factor is on the scale of a shifted logarithm, whose length scale is exp(bend) times shorter at the top of the
     frame than at the bottom: input warping (Snoek et al. 2014) with one parameter a factor.
+    The trend has that scale too.
     """
 
     name = "warped"
@@ -115,19 +128,22 @@ class Warped(Covariance):
         share, rate = self._frame.offsets(points) + 0.5, np.where(bends == 0, _STRAIGHT, -bends)
         within = np.clip(share, 0, 1)
         ratio = np.expm1(rate) * within
-        scaled = np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio)
-        return np.ascontiguousarray((scaled * self._frame.width / self.length_scales).T)
+        return np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio) - 0.5
+
+    def offsets(self, points: Array) -> Array:
+        return self._bent(points, self._extras[0])
 
     def _near(self, points: Array) -> Array:
         return np.clip(self._frame.offsets(points), -_FARTHEST, _FARTHEST)
 
     def place(self, points: Array) -> Placed:
-        return Placed(self._bent(points, self._extras[0]), np.full(len(points), self.variance**0.5))
+        coordinates = np.ascontiguousarray((self.offsets(points) * self._frame.width / self.length_scales).T)
+        return Placed(coordinates, np.full(len(points), self.variance**0.5))
 
-    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
+    def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
         bends = self._extras[0]
-        slopes = (self._bent(points, bends + _STEP) - self._bent(points, bends - _STEP)) / (2 * _STEP)
-        return [(by_coordinate * slopes).sum(1)]
+        moves = (self._bent(points, bends + _STEP) - self._bent(points, bends - _STEP)) / (2 * _STEP)
+        return [((by.coordinate.T * self._frame.width / self.length_scales + by.offset) * moves).sum(0)]
 
 
 class Uneven(Warped):
@@ -140,8 +156,8 @@ class Uneven(Warped):
         warped = super().place(points)
         return warped._replace(std=warped.std * np.exp(self._near(points) @ self._extras[1]))
 
-    def _extra_gradient(self, points: Array, by_coordinate: Array, by_log_std: Array) -> list[Array]:
-        return [*super()._extra_gradient(points, by_coordinate, by_log_std), by_log_std @ self._near(points)]
+    def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
+        return [*super()._extra_gradient(points, by), by.log_std @ self._near(points)]
 
 
 GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Warped, Uneven)}
@@ -149,26 +165,41 @@ GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Warped, Uneven)}
 
 @dataclass(frozen=True)
 class Structure:
-    """All of a process but its parameters. One that is ``exact`` shuns inducing points wherever it can."""
+    """All of a process but its parameters. One that is ``exact`` shuns inducing points wherever it can.
+
+    With ``alike``, the factors' length scales are expected to be similar, and so are their bends. Many free ones would
+    fit the noise.
+    """
 
     kernel: Kernel
     trend: Trend
     frame: Frame
     geometry: type[Covariance] = Covariance
     exact: bool = False
+    alike: bool = False
 
     @cached_property
     def prior(self) -> Array:
         """The parameters' means and standard deviations, (2, parameters)."""
         widths, length = self.frame.width, priors.log_length(len(self.frame.width))
-        lengths = [(length.mean + np.log(width), length.std) for width in widths]
+        spread = priors.ALIKE_LENGTH_STD if self.alike else length.std
+        lengths = [(length.mean + np.log(width), spread) for width in widths]
         variance = priors.LOG_VARIANCE_ABOUT_TREND if self.trend.stiffness.any() else priors.LOG_VARIANCE
         return np.transpose([*lengths, variance, *(prior for prior in self.geometry.extra_priors for _ in widths)])
+
+    def prior_correlation(self, parameters: int) -> Array:
+        """Of so many parameters, which begin with this structure's."""
+        d, correlation = len(self.frame.width), np.zeros((parameters, parameters))
+        if self.alike:
+            bends = slice(d + 1, self.prior.shape[1])
+            correlation[:d, :d], correlation[bends, bends] = priors.ALIKE_LENGTHS, priors.ALIKE_BENDS
+        np.fill_diagonal(correlation, 1)
+        return correlation
 
     def covariance(self, parameters: Array) -> Covariance:
         """The covariance function at these parameters."""
         return self.geometry(self.kernel, self.frame, parameters)
 
-    def basis(self, points: Array) -> Array:
+    def basis(self, points: Array, covariance: Covariance) -> Array:
         """The trend's terms, F: (m, terms)."""
-        return self.trend(2 * self.frame.offsets(points))
+        return self.trend(2 * covariance.offsets(points))

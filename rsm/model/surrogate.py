@@ -25,7 +25,11 @@ class Belief(ABC):
 
     @abstractmethod
     def expect(self, index: int, runs: int) -> None:
-        """Allow for runs at one point whose results are not in."""
+        """Allow for runs at one point whose results are not in. They are on the present seed."""
+
+    @abstractmethod
+    def change_seed(self) -> None:
+        """Let the runs from now on have a new seed."""
 
     @abstractmethod
     def measure_from(self, index: int | None) -> None:
@@ -37,7 +41,7 @@ class Belief(ABC):
 
     @abstractmethod
     def noise_share(self) -> Array:
-        """τ² / (τ² + s²): how much of the next run's variance would be noise."""
+        """The share of `variance` that one more run at the point would leave: τ² / (τ² + s²) for a run on its own."""
 
     @abstractmethod
     def improvement(self, sign: float, threshold: float) -> Array:
@@ -114,6 +118,10 @@ class Surrogate(ABC):
     def negligible(self) -> float:
         """A difference in the response that does not matter, even where there is no noise."""
         return _NEGLIGIBLE * self.sites.spread
+
+    @abstractmethod
+    def sharpened(self) -> "Surrogate":
+        """Without the hedges that suit a map of the whole surface, and blur the small differences near an optimum."""
 
     def alongside(self, point: Array, points: Array) -> np.ndarray:
         """Whether no cliff separates each of ``points`` from one point."""

@@ -59,6 +59,21 @@ class Trend:
         spreads = np.r_[level_std, np.full(count - 1, priors.coefficient_std(d))]
         return cls(degree, list(range(count)), 1 / spreads)
 
+    def separable(self, d: int) -> "Trend":
+        """Without the products of different factors, which grow as d²."""
+        first, second = _pairs(d)
+        products = set((1 + d + np.flatnonzero(first != second)).tolist())
+        kept = [position for position, term in enumerate(self.terms) if term not in products]
+        return Trend(self.degree, [self.terms[position] for position in kept], self.stiffness[kept])
+
+    def chain(self, coded: Array, by_term: Array) -> Array:
+        """Derivatives by the coded factors, (m, d), from those by the terms."""
+        first, second = (columns[self.terms] for columns in _pairs(coded.shape[1] + 1))
+        padded, picks = np.column_stack([np.ones(len(coded)), coded]), np.eye(coded.shape[1] + 1)[:, 1:]
+        return (by_term * padded[:, second]) @ picks[first] + (by_term * padded[:, first]) @ picks[second]
+
     def __call__(self, coded: Array) -> Array:
         """The terms at points coded to ±1, (m, terms)."""
-        return polynomial(coded, self.degree)[:, self.terms]
+        first, second = _pairs(coded.shape[1] + 1)  # with a column of ones first, these pairs are `polynomial`'s terms
+        padded = np.column_stack([np.ones(len(coded)), coded])
+        return padded[:, first[self.terms]] * padded[:, second[self.terms]]

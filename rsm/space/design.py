@@ -1,4 +1,4 @@
-"""Orthogonal and nearly orthogonal Latin hypercubes."""
+"""Orthogonal and nearly orthogonal designs: Latin hypercubes that fill a space, and simplexes about a point."""
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -8,6 +8,7 @@ from rsm.errors import InputError
 
 MAX_POINTS = 3000
 _CORRELATION = 0.025
+_SMALLEST_DESIGN = 4  # learning a seed's offset takes one run's worth, which should be no more than a quarter
 
 
 def orthogonal_lhs(n: int, d: int, *, seed: int = 0) -> Array:
@@ -32,6 +33,27 @@ def orthogonal_lhs(n: int, d: int, *, seed: int = 0) -> Array:
     else:
         levels = _spread_out(_decorrelated(n, d, rng), rng)
     return (rng.permutation(levels) + n / 2) / n
+
+
+def design_size(d: int) -> int:
+    """The fewest runs that show a slope along every factor. More on one seed would mean fewer seeds to average over."""
+    return max(_SMALLEST_DESIGN, d + 1)
+
+
+def even_parts(runs: int, least: int) -> list[int]:
+    """The sizes of as many nearly equal parts as can have ``least`` runs each, or of one part."""
+    return [len(part) for part in np.array_split(np.arange(runs), max(1, runs // least))]
+
+
+def simplex(n: int, d: int, rng: np.random.Generator) -> Array:
+    """An orthogonal design for a plane (Box 1952), turned at random: columns with mean 0 and a mean square of 1.
+
+    Unlike a two-level design it exists at every size, and shows curvature too. With n ≤ d it spans n − 1 directions.
+    """
+    normal = rng.standard_normal((n, d))
+    left, _, right = np.linalg.svd(normal - normal.mean(0) * (n > 1), full_matrices=False)
+    rank = max(min(n - 1, d), 1)
+    return left[:, :rank] @ right[:rank] * np.sqrt(n * d / rank)
 
 
 def is_exact(n: int, d: int) -> bool:

@@ -15,6 +15,28 @@ _STARTS, _START_DISTANCE = 4, 0.15  # searches that begin this far apart, in cas
 _RACE = 8  # steps after which only the leading search goes on
 _WIDEST = 0.3  # a cloud's first and largest radius
 _GROW, _SHRINK = 3, 0.6  # the next radius is this many of the last stride, and at least this share of the last radius
+_STRIDES = 0.4 ** np.arange(1, 7)  # along a line: from two fifths of a range to a 250th
+_SHARES = np.array([1, 0.7, 0.45, 0.25, 0.12])  # of moves made together, since each was the best on its own
+
+
+class Lines:
+    """A ``centre``, and after it the runnable ``points`` at several distances each way along each factor."""
+
+    def __init__(self, space: Space, centre: Array) -> None:
+        self._space, self.centre = space, centre
+        moves = np.eye(len(space))[:, None] * np.r_[_STRIDES, -_STRIDES][:, None]
+        self._lines = np.where(moves != 0, space.snap(centre + moves), centre)
+        self.points = np.vstack([centre, *self._lines])
+
+    def by_factor(self, values: Array) -> Array:
+        """Values that start with one for each of ``points``, as (factors, points on a line)."""
+        return values[1 : len(self.points)].reshape(self._lines.shape[:2])
+
+    def combined(self, losses: Array) -> Array:
+        """Points on the way to making every factor's best move at once."""
+        along, factors = self.by_factor(losses), np.arange(len(self.centre))
+        ends = np.where(along.min(1) < losses[0], self._lines[factors, along.argmin(1), factors], self.centre)
+        return self._space.snap(self.centre + _SHARES[:, None] * (ends - self.centre))
 
 
 def survey_size(space: Space) -> int:

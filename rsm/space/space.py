@@ -1,6 +1,7 @@
 """Named factors, and the points on the unit cube that stand for their settings."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from rsm.space.design import orthogonal_lhs
 from rsm.space.factors import Factor, axis_of
 from rsm.space.sampling import cloud, sobol_points
 
-MAX_FACTORS = 30
+MAX_FACTORS = 60
+FEW_FACTORS = 6
+"""With more, no budget covers the space or pays for every product of two factors."""
+
 _ROUNDING = 1e-9  # of a range: what a trip to natural units and back may change
 _ON_BOUND = 0.002  # of a range: closer to an end than the search for an optimum resolves
 _OVERHANG = 0.25  # of a range: how far outside it a model's extrapolation still means something
@@ -75,6 +79,23 @@ class Space:
             if not np.isfinite(unit[position]):
                 raise InputError(f"factor {name!r}: {value!r} is not on its scale; give a value within its bounds")
         return unit
+
+    def checked(self, label: str, settings: Any) -> Setting:
+        """A whole setting that a user gave as ``label``, with exactly its values, if it may be run."""
+        if not isinstance(settings, Mapping):
+            raise InputError(f"{label} must map each factor to a value, as {{{self.names[0]!r}: 1}}; got {settings!r}")
+        if unknown := [name for name in settings if name not in self.factors]:
+            raise InputError(f"{label} names {unknown[0]!r}, which is no factor; choose from {', '.join(self.names)}")
+        for name, factor in self.factors.items():
+            value = settings.get(name)
+            if not isinstance(value, Real) or not factor.low <= float(value) <= factor.high:
+                raise InputError(
+                    f"{label} needs a value of {name!r} from {factor.low:g} to {factor.high:g}, got {value!r}; "
+                    "give one, or widen that range"
+                )
+            if factor.integer and float(value) % 1:
+                raise InputError(f"{label} needs a whole number for the integer factor {name!r}, got {value!r}")
+        return {name: axis.argument(float(settings[name])) for name, axis in self.axes.items()}
 
     def runnable(self, unit: Array) -> np.ndarray:
         """Whether each point may be run as it is."""

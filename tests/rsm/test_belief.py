@@ -75,7 +75,7 @@ def test_planned_runs_leave_the_variance_that_a_refit_has(kind):
         seen, process = component.seen, component.process
         believed = process.mean(POINTS[planned])
         noise = component.run_variance(seen.run_noise(POINTS[planned]), believed) / counts
-        x, z, old_noise = process.values
+        x, z, old_noise, _ = process.values
         values = Values(
             np.vstack([x, POINTS[planned]]), np.r_[z, believed], np.r_[process.multiplier * old_noise, noise]
         )

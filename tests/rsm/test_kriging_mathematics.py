@@ -72,9 +72,9 @@ def solver(request, monkeypatch):
 @pytest.mark.parametrize("degree", range(3))
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_density_and_predictions_match_dense_formulas(data, solver, kernel, degree):
-    x, z, noise = data
+    x, z, noise, _ = data
     structure, _ = structure_of(kernel, trend=Trend.fixed(degree, 2 * x - 1))
-    posterior, basis = Posterior(structure, data), structure.basis(x)
+    posterior, basis = Posterior(structure, data), structure.trend(2 * x - 1)
     expected = dense_density(kernel, x, z, noise, basis, PARAMETERS) + 3 / 2 * np.log(2 * np.pi)
     assert posterior(PARAMETERS) == pytest.approx(expected, abs=1e-6)
 
@@ -82,7 +82,7 @@ def test_density_and_predictions_match_dense_formulas(data, solver, kernel, degr
         return 1.7 * correlation(kernel, a, b, np.array([0.3, 0.8]))
 
     system = np.block([[k(x, x) + np.diag(noise), basis], [basis.T, np.zeros((basis.shape[1],) * 2)]])
-    right = np.vstack([k(x, POINTS), structure.basis(POINTS).T])
+    right = np.vstack([k(x, POINTS), structure.trend(2 * POINTS - 1).T])
     weights = np.linalg.solve(system, right)
     process, covariance = posterior.process(PARAMETERS), k(POINTS, POINTS) - right.T @ weights
     np.testing.assert_allclose(process.moments(POINTS), [z @ weights[:25], covariance.diagonal()], atol=2e-6)
@@ -94,7 +94,7 @@ def coordinates_and_std(geometry, x):
     if geometry == "slanted":
         return np.c_[x / lengths, u @ [1.5, -2]], np.ones(len(x))
     origin = -1 / np.expm1([-1.2, 0.7])  # of a logarithm whose slope grows by exp(bend) from 0 to 1
-    bent = x if geometry == "even" else np.log(np.abs(x - origin)) / [-1.2, 0.7]
+    bent = x if geometry == "even" else np.log(1 - x / origin) / [-1.2, 0.7]
     return bent / lengths, np.exp(u @ [0.5, -0.9]) if geometry == "uneven" else np.ones(len(x))
 
 
@@ -102,7 +102,8 @@ def coordinates_and_std(geometry, x):
 def test_geometries_and_a_weighed_trend_match_one_dense_covariance(data, geometry):
     structure, parameters = structure_of("matern32", geometry, Trend.weighed(2, 2, level_std=3))
     both = np.vstack([data.x, POINTS])
-    (coordinates, std), basis = coordinates_and_std(geometry, both), structure.basis(both)
+    coordinates, std = coordinates_and_std(geometry, both)
+    basis = structure.trend(2 * coordinates[:, :2] * [0.3, 0.8] - 1)
     k = 1.7 * np.outer(std, std) * correlation("matern32", coordinates, coordinates, 1)
     k += basis * np.r_[9, [2] * 5] @ basis.T
     sigma, posterior = k[:25, :25] + np.diag(data.noise), Posterior(structure, data)
@@ -175,7 +176,7 @@ def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler)
     x = np.linspace(0, 1, 9)[:, None]
     sites = collapse(x, np.abs(x[:, 0] - 0.4) * 3 - 1, np.full(9, 0.003**0.5))
     candidates = weigh(sites, Normal(), Options(link="identity", trend="constant", even=True), hedge=False)
-    _, z, noise = candidates[0].seen.values
+    _, z, noise, _ = candidates[0].seen.values
     grid = np.stack(np.meshgrid(np.linspace(-5, 4, 31), np.linspace(-4, 9, 31)), -1).reshape(-1, 2)
     kernels = [candidate.posterior.structure.kernel.name for candidate in candidates]
     mass = np.exp([[dense_density(kernel, x, z, noise, np.ones((9, 1)), p) for p in grid] for kernel in kernels])

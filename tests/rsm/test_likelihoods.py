@@ -51,7 +51,7 @@ def test_expectation_propagation_matches_importance_sampling(likelihood, replica
     rng, x = np.random.default_rng(0), np.repeat(np.linspace(0, 1, 6), replicates)[:, None]
     sites = collapse(x, (x[:, 0] + 0.3 * (replicates > 1) * rng.standard_normal(len(x)) > 0.5).astype(float))
     process = likelihood.observe(sites, likelihood.links(sites)[0]).guide
-    placed, basis = process.prior.place(sites.x), process.structure.basis(sites.x)
+    placed, basis = process.prior.place(sites.x), process.structure.basis(sites.x, process.prior)
     prior = process.prior.between(placed, placed) + basis / process.structure.trend.stiffness**2 @ basis.T
     z = rng.multivariate_normal(np.zeros(6), prior, 400_000)
     chance = stats.norm.cdf(likelihood.probits * z)

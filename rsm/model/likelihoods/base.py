@@ -13,15 +13,16 @@ from rsm.model.links import Link
 from rsm.model.noise import Noise
 from rsm.model.posterior import Posterior
 from rsm.model.process import Process
+from rsm.model.sharing import Sharing
 from rsm.model.sites import Sites, spread_of
 from rsm.model.solvers import Values
-from rsm.model.structure import Frame, Structure
+from rsm.model.structure import Frame, Structure, Warped
 from rsm.model.trend import Trend
+from rsm.space.space import FEW_FACTORS
 
 TAIL = 0.025
 """On each side of a confirmed interval."""
 
-_MOST_QUADRATIC = 6  # factors, whose quadratic has 28 terms
 _SURPRISE = 2.5  # standard errors between fresh runs and a prediction
 
 
@@ -58,10 +59,15 @@ def t_interval(fresh: Array, run_std: float) -> Estimate:
 
 
 def guide_structure(x: Array, level_std: float) -> Structure:
-    """One broad enough to stand for every candidate while the runs are summed up."""
+    """One broad enough to stand for every candidate while the runs are summed up.
+
+    With many factors it is a bowl or a slope along each, on a scale that is learned, and a process for the rest.
+    """
     d = x.shape[1]
-    trend = Trend.weighed(2 if d <= _MOST_QUADRATIC else 1, d, level_std)
-    return Structure(KERNELS["matern52"], trend, Frame.around(x))
+    kernel, trend = KERNELS["matern52"], Trend.weighed(2, d, level_std)
+    if d <= FEW_FACTORS:
+        return Structure(kernel, trend, Frame.around(x))
+    return Structure(kernel, trend.separable(d), Frame.around(x), Warped, alike=True)
 
 
 @dataclass(frozen=True)
@@ -78,6 +84,8 @@ class Observations:
         Turns a log density of the values into one of the site means, so that links can be compared.
     guide
         The process whose fit to the sites went into the values, if any did.
+    sharing
+        How the noise of runs on one seed goes together, if it does.
     """
 
     sites: Sites
@@ -88,10 +96,17 @@ class Observations:
     noise_spread: float = 0.0
     correction: float = 0.0
     guide: Process | None = None
+    sharing: Sharing | None = None
 
     def posterior(self, structure: Structure) -> Posterior:
         """The posterior of one structure's parameters."""
         return Posterior(structure, self.values, self.noise_spread)
+
+    def site_means(self, process: Process, predicted: Array) -> Array:
+        """To set beside what the other sites predict. What those tell of a site's noise is taken out of its mean."""
+        if self.sharing is None:
+            return self.sites.mean
+        return predicted + process.surprises[0] * np.exp(self.link.log_slope(process.at_sites()[0]))
 
 
 @dataclass(frozen=True)
@@ -103,6 +118,10 @@ class Likelihood(ABC):
     """Whether a run's variance is tied to the predicted mean."""
     level_std: ClassVar[float] = np.inf
     """Of the prior on the trend's constant."""
+    knows_noise: ClassVar[bool] = False
+    """Whether the mean alone fixes a run's variance."""
+    least_unshared: ClassVar[float] = 1e-5
+    """The share of a run's noise that counts as its own, whatever its seed. This much keeps Σ well conditioned."""
 
     @abstractmethod
     def links(self, sites: Sites) -> list[Link]:
@@ -122,6 +141,10 @@ class Likelihood(ABC):
 
     def run_variance(self, link: Link, z: Array) -> Array | float:
         """One run's variance on the latent scale where the process is ``z``, as a multiple of ``run_noise``."""
+        return 1.0
+
+    def unseen_tail(self, runs: Array, means: Array) -> float:
+        """How many times their sample variance the runs probably have, given each one's predicted mean."""
         return 1.0
 
     def estimate(self, fresh: Array, background: Background) -> Estimate:

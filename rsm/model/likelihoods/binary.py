@@ -49,6 +49,8 @@ class Binary(Likelihood):
     """Each run is ``high`` with a probability Φ(f), and else ``low``."""
 
     name, level_std = "binary", priors.LEVEL_STD
+    knows_noise = True
+    least_unshared = 0.25  # two outcomes on one seed agree or differ wholly, which a high correlation would miss
     probits: ClassVar[float] = priors.PROBITS
     low: float = 0.0
     high: float = 1.0

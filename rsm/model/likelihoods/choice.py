@@ -27,7 +27,10 @@ def choose_plain(sites: Sites) -> Likelihood:
     """Normal noise, or none."""
     if sites.std.any():
         return Normal()
-    return Exact() if sites.deterministic or not np.ptp(sites.mean) or _interpolates(sites) else Normal()
+    if sites.deterministic or not np.ptp(sites.mean):
+        return Exact()
+    # Close runs on one seed differ smoothly, however noisy the simulator is.
+    return Normal() if sites.noisy or sites.seeds is not None or not _interpolates(sites) else Exact()
 
 
 def choose(sites: Sites) -> Likelihood:

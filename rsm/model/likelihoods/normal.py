@@ -24,7 +24,6 @@ _FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end o
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
 _BEYOND_PLATEAU = 0.05  # of the whole range, likewise
-_STEP = 0.05  # on the latent scale, for a link's curvature
 
 
 @dataclass(frozen=True)
@@ -69,11 +68,9 @@ class Exact(Likelihood):
         return Binary().estimate(fresh, background)
 
     def _given(self, sites: Sites, link: Link, run_noise: Noise, at_sites: Array, spread: float = 0.0) -> Observations:
-        """A curved link biases a noisy mean. The second-order delta method undoes that: ½ noise × h″/h′."""
         z, noise = link.latent(sites.mean), at_sites / sites.count
         correction = -float(link.log_slope(z).sum())
-        if noise.any():
-            z = z + noise * (link.log_slope(z + _STEP) - link.log_slope(z - _STEP)) / (4 * _STEP)
+        z = link.debiased(z, noise) if noise.any() else z
         return Observations(sites, self, link, Values(sites.x, z, noise), run_noise, spread, correction)
 
 
@@ -142,6 +139,8 @@ class Normal(Exact):
                 break
             estimates = np.where(half > 0, variance, share * error**2)
             run_noise = smooth(sites.x, estimates, freedom, like.run_noise if like else None)
+            if not run_noise.level:  # ties alone, and too few to be sure that there is no noise
+                break
             seen = self._given(sites, seen.link, run_noise, run_noise(sites.x), seen.noise_spread)
             if seen.noise_spread:
                 parameters = np.append(parameters[:-1], 0.0)

@@ -65,10 +65,6 @@ class Quasi(Likelihood):
     def _standardised(self, link: Link, start: Array) -> Link:
         return link
 
-    def _unseen_tail(self, ratios: Array) -> float:
-        """How many times their sample variance the runs probably have, given each one's ratio to its mean."""
-        return 1.0
-
     def _reduced(self, response: Array | float) -> Array:
         return (np.asarray(response) - self.origin) / self.unit
 
@@ -118,7 +114,7 @@ class Quasi(Likelihood):
         else:
             link = self._standardised(link, start)
             run_noise, found = self._tune(sites, link, start)
-        _, z, noise = values = found.process.values
+        _, z, noise, _ = values = found.process.values
         weight, mu = sites.count / run_noise(sites.x), self._mu(link.response(found.mean))
         quasi = np.log(weight) - weight * self._deviance(self._reduced(sites.mean), mu)
         normal = -np.log(noise) - (z - found.mean) ** 2 / noise
@@ -152,7 +148,7 @@ class Quasi(Likelihood):
         mu = self._mu(link.moments(found.mean, found.variance)[0])
         squares = (self._reduced(sites.runs) - mu[sites.site]) ** 2 / self._variance(mu)[sites.site]
         freedom = np.maximum(sites.count - found.variance / found.process.values.noise, _LEAST_FREEDOM)
-        squares *= self._unseen_tail(self._reduced(sites.runs) / mu[sites.site])
+        squares *= self.unseen_tail(sites.runs, self.origin + self.unit * mu[sites.site])
         overall = Noise(float(max(squares.sum() / freedom.sum(), _SMALLEST**2)))
         if constant:
             return overall
@@ -208,12 +204,13 @@ class Skewed(Quasi):
         second = mu ** (2 - self.power) * exprel((2 - self.power) * log_ratio)
         return 2 * log_ratio * (first - second)
 
-    def _unseen_tail(self, ratios: Array) -> float:
+    def unseen_tail(self, runs: Array, means: Array) -> float:
         """Most of a long tail's variance lies in runs too rare to have been seen, so samples mostly understate it.
 
         The upper half of the runs shows that tail well on a log scale, where a log-normal one with the spread σ has the
         relative variance exp(σ²) − 1. The lower half is no guide: a gamma's logarithms reach far down.
         """
+        ratios = self._reduced(runs) / self._mu(means)
         if not ratios.all() or not np.ptp(ratios):
             return 1.0
         above = np.maximum(np.log(ratios / np.median(ratios)), 0)

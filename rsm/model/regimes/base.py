@@ -77,7 +77,11 @@ class Regimes(Surrogate):
 
     def paths(self, count: int, rng: np.random.Generator) -> list[Path]:
         def joined(ordinary: Path, far: Path, switch: Path) -> Path:
-            return lambda points: self.join(ordinary(points), far(points), switch(self.switch_points(points)))
+            def path(points: Array) -> Array:
+                chance = self.known_or(points, switch(self.switch_points(points)))
+                return self.join(ordinary(points), far(points), chance)
+
+            return path
 
         return list(map(joined, *(part.paths(count, rng) for part in (self.ordinary, self.far, self.switch))))
 
@@ -112,6 +116,9 @@ class Regimes(Surrogate):
         if ordinary is None or far is None or switch is None:
             return None
         return replace(self, sites=sites, ordinary=ordinary, far=far, switch=switch)
+
+    def sharpened(self) -> "Regimes":
+        return replace(self, ordinary=self.ordinary.sharpened(), far=self.far.sharpened())
 
     def doubtful(self) -> Array:
         settled = self._repeats_itself or self.gap.mixed(self.sites)

@@ -116,6 +116,10 @@ class _CliffBelief(Belief):
     def _mix(self, ordinary: Array, far: Array) -> Array:
         return (1 - self._chance) * ordinary + self._chance * far
 
+    def change_seed(self) -> None:
+        self._ordinary.change_seed()
+        self._far.change_seed()
+
     def expect(self, index: int, runs: int) -> None:
         (self._far if self._chance[index] > 0.5 else self._ordinary).expect(index, runs)
         if np.isnan(self._known[index]):

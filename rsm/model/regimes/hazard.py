@@ -22,7 +22,7 @@ class Hazard(Regimes):
 
     @classmethod
     def labels(cls, sites: Sites, gap: Gap) -> Sites:
-        return Sites.of(sites.x, sites.site, gap.beyond(sites.runs).astype(float))
+        return Sites.of(sites.x, sites.site, gap.beyond(sites.runs).astype(float), seeds=sites.seeds)
 
     def join(self, ordinary: Array, far: Array, chance: Array) -> Array:
         ordinary, far = self._sided(ordinary, far)
@@ -68,7 +68,8 @@ class SteadyHazard(Hazard):
 
     @classmethod
     def labels(cls, sites: Sites, gap: Gap) -> Sites:
-        return Sites.of(np.zeros_like(sites.x[:1]), np.zeros_like(sites.site), gap.beyond(sites.runs).astype(float))
+        beyond = gap.beyond(sites.runs).astype(float)
+        return Sites.of(np.zeros_like(sites.x[:1]), np.zeros_like(sites.site), beyond, seeds=sites.seeds)
 
     def switch_points(self, points: Array) -> Array:
         return np.zeros_like(points)
@@ -102,6 +103,10 @@ class _HazardBelief(Belief):
     def measure_from(self, index: int | None) -> None:
         self._ordinary.measure_from(index)
         self._switch.measure_from(index)
+
+    def change_seed(self) -> None:
+        self._ordinary.change_seed()
+        self._switch.change_seed()
 
     def expect(self, index: int, runs: int) -> None:
         self._ordinary.expect(index, runs)

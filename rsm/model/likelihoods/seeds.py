@@ -1,0 +1,164 @@
+"""Runs that share seeds, under any likelihood: generalised estimating equations (Liang and Zeger 1986).
+
+Each run is taken along the link's tangent at its site's mean, with the variance that the likelihood gives it there.
+The correlation between runs on one seed is learned beside a process for the surface.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from rsm.checks import Array
+from rsm.model import priors
+from rsm.model.likelihoods.base import Likelihood, Observations, guide_structure
+from rsm.model.links import Link
+from rsm.model.noise import Noise, smooth
+from rsm.model.posterior import Posterior
+from rsm.model.process import Process
+from rsm.model.sharing import Pooling, Sharing
+from rsm.model.sites import Sites
+from rsm.model.solvers import Values
+
+_MOST_RUNS = 300  # from which the sharing is learned
+_WORTHWHILE = 2.0  # log density that sharing must gain, or the runs are taken as independent
+_NOISE_SPREAD = 2.5  # of the log of the noise's level, which a fit that ignored the seeds may have far wrong
+_MOVES, _LONGEST_STEP = 3, 1.0  # how often a tangent is moved, and how far on the link's own scale
+_STEP = 1e-5  # for the derivatives of a correlation
+
+
+def observe(likelihood: Likelihood, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
+    """`Likelihood.observe`, allowing for any noise that runs on one seed share."""
+    if like and like.sharing and like.guide:
+        seen = replace(like, sites=sites)  # the noise is lent whole, since the sharing was fitted to its shape
+        return _pooled(seen, Pooling(sites, like.sharing), _touching(seen))[0]
+    seen = likelihood.observe(sites, link, like)
+    if like or sites.seeds is None or not seen.run_noise.level:
+        return seen
+    return _learn(seen) or seen
+
+
+def _touching(seen: Observations) -> Array:
+    """Where each site's tangent first touches the link: at its own mean, unless its noise follows the predicted one."""
+    if not (seen.likelihood.follows_mean and seen.guide):
+        return seen.link.latent(seen.sites.mean)
+    fitted = seen.guide.fitted()
+    return np.clip(seen.guide.mean(seen.sites.x), fitted.min(), fitted.max())
+
+
+class _Tangent(NamedTuple):
+    """Each run's value on the latent scale, and one run's standard deviation there at each site."""
+
+    runs: Array
+    run_std: Array
+
+    @classmethod
+    def at(cls, touching: Array, seen: Observations, run_noise: Array) -> "_Tangent":
+        sites, link, likelihood = seen.sites, seen.link, seen.likelihood
+        if likelihood.follows_mean:
+            level, response = touching, link.response(touching)
+        else:
+            level, response = link.debiased(touching, run_noise / sites.count), sites.mean
+        runs = level[sites.site] + (sites.runs - response[sites.site]) / np.exp(link.log_slope(touching))[sites.site]
+        return cls(runs, np.sqrt(run_noise * likelihood.run_variance(link, touching)))
+
+
+class _RunPosterior(Posterior):
+    """Of a structure's parameters, then the four of a `Sharing`, then the log of any multiplier on the noise."""
+
+    def __init__(self, seen: Observations, touching: Array) -> None:
+        sites, likelihood = seen.sites, seen.likelihood
+        assert sites.seeds is not None
+        structure = guide_structure(sites.x, likelihood.level_std)
+        rows, tangent = sites.sample(_MOST_RUNS), _Tangent.at(touching, seen, seen.run_noise(sites.x))
+        x, std, seeds = sites.x[sites.site[rows]], tangent.run_std[sites.site[rows]], sites.seeds[rows]
+        super().__init__(
+            structure, Values(x, tangent.runs[rows], std**2), 0 if likelihood.knows_noise else _NOISE_SPREAD
+        )
+        self.independent = Posterior(structure, self.values, self.noise_spread)
+        self._pairs = later, earlier = np.nonzero(np.tril(seeds[:, None] == seeds, -1))
+        self._distances, self._scales = np.linalg.norm(x[later] - x[earlier], axis=1), std[later] * std[earlier]
+        odds, first = priors.LOG_ODDS_OF_SHARING, structure.prior.shape[1]
+        means, stds = np.transpose([odds, odds, priors.log_length(x.shape[1]), priors.LOGIT_SMOOTHNESS])
+        self.own, self._most = slice(first, first + len(means)), 1 - likelihood.least_unshared
+        self.prior_mean, self.prior_std = (
+            np.insert(self.prior_mean, first, means),
+            np.insert(self.prior_std, first, stds),
+        )
+
+    def sharing(self, own: Array) -> Sharing:
+        """From its four parameters."""
+        offset, varying, _ = (self._most * softmax([own[0], own[1], 0])).tolist()
+        return Sharing(offset, varying, float(np.exp(own[2])), float(2 * expit(own[3])))
+
+    def with_gradient(self, parameters: Array) -> tuple[float, Array]:
+        own = parameters[self.own]
+        correlation = self.sharing(own).correlation(self._distances)
+        shared = np.zeros((len(self.values.z),) * 2, order="F")
+        shared[self._pairs] = self._scales * correlation
+        density, gradient, by_shared = self._evaluate(parameters, self.values._replace(shared=shared))
+        if by_shared is not None:
+            moved = [self.sharing(own + step).correlation(self._distances) for step in _STEP * np.eye(len(own))]
+            gradient[self.own] += (moved / correlation - 1) @ by_shared[self._pairs] / _STEP
+        return density, gradient
+
+
+def _learn(seen: Observations) -> Observations | None:
+    """Fit the sharing, then the noise's shape in its light, and the sharing again. ``None`` if there is none."""
+    sites, likelihood, touching = seen.sites, seen.likelihood, _touching(seen)
+    posterior = _RunPosterior(seen, touching)
+    parameters, density = posterior.climb(posterior.first_guess())
+    without = posterior.independent.climb(np.delete(parameters, posterior.own)).density
+    if density < without + _WORTHWHILE:
+        return None
+    seen, pooling, touching = _adopt(seen, posterior, parameters, touching)
+    if not likelihood.knows_noise:
+        seen, parameters[-1] = replace(seen, run_noise=_noise(seen, pooling, touching)), 0
+    posterior = _RunPosterior(seen, touching)
+    seen, _, touching = _adopt(seen, posterior, posterior.climb(parameters).parameters, touching)
+    tail = likelihood.unseen_tail(sites.runs, seen.link.response(touching)[sites.site])
+    return replace(seen, values=seen.values.noisier(tail), run_noise=seen.run_noise.times(tail))
+
+
+def _adopt(
+    seen: Observations, posterior: _RunPosterior, parameters: Array, touching: Array
+) -> tuple[Observations, Pooling, Array]:
+    """The observations under these parameters, their pooling, and where their tangents touch."""
+    sharing, run_noise = (
+        posterior.sharing(parameters[posterior.own]),
+        seen.run_noise.times(posterior.multiplier(parameters)),
+    )
+    pooling, structure, of_process = (
+        Pooling(seen.sites, sharing),
+        posterior.structure,
+        parameters[: posterior.own.start],
+    )
+    seen = replace(seen, sharing=sharing, run_noise=run_noise, noise_spread=0.0)
+    values = pooling.pool(*_Tangent.at(touching, seen, run_noise(seen.sites.x)))
+    seen, touching = _pooled(replace(seen, guide=Process(structure, of_process, values)), pooling, touching)
+    return seen, pooling, touching
+
+
+def _pooled(seen: Observations, pooling: Pooling, touching: Array) -> tuple[Observations, Array]:
+    """With its values, and where their tangents touch. Noise that follows the mean moves those to the guide's fit."""
+    link, guide, run_noise = seen.link, seen.guide, seen.run_noise(seen.sites.x)
+    assert guide
+    values = pooling.pool(*_Tangent.at(touching, seen, run_noise))
+    for _ in range(_MOVES * seen.likelihood.follows_mean):
+        step = Process(guide.structure, guide.parameters, values).fitted() - touching
+        touching = touching + np.clip(step, -_LONGEST_STEP / link.scale, _LONGEST_STEP / link.scale)
+        values = pooling.pool(*_Tangent.at(touching, seen, run_noise))
+    return replace(seen, values=values, correction=-float(link.log_slope(touching).sum())), touching
+
+
+def _noise(seen: Observations, pooling: Pooling, touching: Array) -> Noise:
+    """From the runs' expected squared distance to the surface. Each counts as far as it tells something new."""
+    assert seen.guide
+    sites, run_noise = seen.sites, seen.run_noise(seen.sites.x)
+    (runs, run_std), (mean, variance) = _Tangent.at(touching, seen, run_noise), seen.guide.at_sites()
+    squares = np.bincount(sites.site, np.square(runs - mean[sites.site])) / sites.count + variance
+    telling = np.square(np.maximum(1 - variance / run_std**2, 0))
+    half_freedom = telling * np.bincount(sites.site, 1 / pooling.repeats) / 2
+    noise = smooth(sites.x, run_noise * squares / run_std**2, half_freedom)
+    return noise if noise.level else seen.run_noise
