@@ -24,6 +24,7 @@ study = rsm.Study(
     },
     response="response_time",
     goal="minimize",
+    common_seeds=True,  # settings are compared on the same random numbers
     budget=240,
     seed=0,
 )

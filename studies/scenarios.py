@@ -57,7 +57,7 @@ class Scenario:
             return {RESPONSE: run.summary["response_time"] / uniform, **run.summary}
 
         factors = WPL_FACTORS if self.policy == "wpl" else SARSA_FACTORS
-        return rsm.Study(simulate, factors, response=RESPONSE, budget=BUDGET, seed=0)
+        return rsm.Study(simulate, factors, response=RESPONSE, common_seeds=True, budget=BUDGET, seed=0)
 
 
 SCENARIOS = {

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from rsm.analysis.blocks import block_offsets
+from rsm.analysis.gain import gain
 from rsm.analysis.grids import surface
 from rsm.analysis.local import LocalQuadratics, PosteriorCanonical
 from rsm.analysis.optimum import Comparison, Optimum, Recommendation, support
@@ -18,6 +19,7 @@ from rsm.analysis.sobol import sobol
 from rsm.checks import Array, check_choice
 from rsm.errors import InputError
 from rsm.goals.focus import refocused
+from rsm.goals.gap import gap
 from rsm.goals.knowledge import Constraint, Constraints, Knowledge
 from rsm.goals.optimise import SIGNS, Optimise
 from rsm.model.failures import Failures
@@ -40,6 +42,8 @@ class StudyRecord:
 
     directory: Path
     budget: int
+    start: Setting | None
+    common_seeds: bool
     stop_reason: str | None
     recommendation: Recommendation | None
     best_by_round: dict[int, float]
@@ -102,8 +106,8 @@ class Analyses:
         values = self._values(name)
         if self._blocks is not None:
             values = values - [self.block_effects[label] for label in self._blocks]
-        settings = self.all_runs.natural[self.all_runs.good(name)]
-        return Kriging(seed=self._seed).fit(settings, values, factors=self.space.factors)
+        runs = self.all_runs.where(self.all_runs.good(name))
+        return Kriging(seed=self._seed).fit(runs.natural, values, seeds=runs.seeds, factors=self.space.factors)
 
     @cached_property
     def model(self) -> Kriging:
@@ -171,9 +175,9 @@ class Analyses:
         recommendation = self.study.recommendation if self.study else None
         if recommendation is None or not len(recommendation.fresh):
             return None
-        x, fresh, predicted, std = recommendation
+        x, fresh, _, predicted, std = recommendation
         surrogate, point = self.model.surrogate, self.space.locate(x)
-        found = surrogate.estimate(point, np.clip(fresh, -LARGEST, LARGEST))
+        found = surrogate.estimate(point, np.clip(list(fresh.values()), -LARGEST, LARGEST))
         return replace(
             self._predicted(x, self.knowledge),
             mean=found.mean,
@@ -190,6 +194,21 @@ class Analyses:
 
         If those show it to be far worse than another setting that was run, it is that one, unconfirmed.
         """
+        best, sign = self._best, self._require_aim().sign
+        knowledge = replace(self.knowledge, objective=self.knowledge.objective.sharpened())
+        return replace(best, gap=gap(knowledge, sign, self.space.locate(best.x)), gain=self._gain(best, sign))
+
+    def _gain(self, best: Optimum, sign: float) -> Comparison | None:
+        if self.study is None or self.study.start is None:
+            return None
+        start, recommendation = self.study.start, self.study.recommendation
+        if best.confirmed and recommendation and recommendation.baseline:
+            return gain(self.model.surrogate, self.space, sign, start, recommendation)
+        return self.compare(start)
+
+    @cached_property
+    @one_thread
+    def _best(self) -> Optimum:
         aim, confirmed = self._require_aim(), self.confirmation
         if confirmed:
             fresh = Estimate(confirmed.mean, confirmed.standard_error, *confirmed.interval)
@@ -218,11 +237,11 @@ class Analyses:
     @property
     def anchor(self) -> Array:
         """Where slices cross, on the unit cube: the optimum, or without a goal the middle of the ranges."""
-        return self.space.locate(self.optimum.x) if self.aim else self.space.snap(self.space.middle)
+        return self.space.locate(self._best.x) if self.aim else self.space.snap(self.space.middle)
 
     def compare(self, x: Mapping[str, float]) -> Comparison:
         """The mean response at ``x`` minus that at the optimum. Factors that ``x`` leaves out stay at the optimum."""
-        settings, sign = self.optimum.x | dict(x), self._require_aim().sign
+        settings, sign = self._best.x | dict(x), self._require_aim().sign
         points = np.array([self.space.locate(x, self.anchor), self.anchor])
         draws = self.model.surrogate.sample(points, _COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
         draws *= bool(np.ptp(points, axis=0).any())
@@ -247,7 +266,7 @@ class Analyses:
 
     def canonical(self, region: Region | None = None) -> PosteriorCanonical:
         """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``."""
-        return self._local(region).canonical(self.optimum.on_bound if self.aim else [])
+        return self._local(region).canonical(self._best.on_bound if self.aim else [])
 
     def ridge(
         self,

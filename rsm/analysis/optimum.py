@@ -16,15 +16,33 @@ _RIDGE = 1e-8  # lets sites that lie in a plane have a leverage
 
 
 class Recommendation(NamedTuple):
-    """A study's answer, the good runs made there once it was fixed, and what the model predicted before them."""
+    """A study's answer, and what the model predicted there before any fresh run.
+
+    ``fresh`` and ``baseline`` are the good runs made once it was fixed, by seed: there, and at today's settings.
+    """
 
     x: Setting
-    fresh: Array
+    fresh: dict[int, float]
+    baseline: dict[int, float]
     predicted: float
     std: float
 
 
 @dataclass(frozen=True)
+class Comparison:
+    """The mean response at ``x`` minus that at the optimum, its 95% interval, and the chance that ``x`` is worse.
+
+    ``runs`` counts the fresh runs at ``x`` that it comes from. With none it is the model's.
+    """
+
+    x: dict[str, float]
+    difference: float
+    interval: tuple[float, float]
+    probability_worse: float
+    runs: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Optimum:
     """A setting and its mean response.
 
@@ -44,6 +62,10 @@ class Optimum:
         The factors that sit at an end of their range.
     feasibility
         The probability that the constraints hold; 1 if there are none.
+    gap
+        With 95% probability, no allowed setting is better by more than this. Only the optimum has one.
+    gain
+        How a study's ``start`` compares with the optimum, if it has one.
     """
 
     x: dict[str, float]
@@ -55,6 +77,8 @@ class Optimum:
     contradicts_model: bool
     on_bound: list[str]
     feasibility: float
+    gap: float | None = None
+    gain: Comparison | None = None
 
     @property
     def confirmed(self) -> bool:
@@ -65,16 +89,6 @@ class Optimum:
     def feasible(self) -> bool:
         """False when nothing was found that probably meets the constraints; ``x`` then comes closest."""
         return self.feasibility >= PROBABLE
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The mean response at ``x`` minus that at the optimum, its 95% interval, and the chance that ``x`` is worse."""
-
-    x: dict[str, float]
-    difference: float
-    interval: tuple[float, float]
-    probability_worse: float
 
 
 def support(sites: Array) -> Callable[[Array], np.ndarray]:

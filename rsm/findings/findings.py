@@ -21,7 +21,7 @@ class Constrained:
     mean: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Answer(Optimum):
     """A setting of note, with one run's spread there, whether a cliff is close, and the runs that it still needs."""
 
@@ -42,7 +42,10 @@ class Tried:
 
 @dataclass(frozen=True)
 class ModelCheck:
-    """The model's `Assessment` and `Diagnostics`, and what it takes the runs for."""
+    """The model's `Assessment` and `Diagnostics`, and what it takes the runs for.
+
+    ``shared_noise`` is the mean correlation of the noise of runs on one seed; ``None`` if no seeds are shared.
+    """
 
     press: float
     rmse: float
@@ -57,6 +60,7 @@ class ModelCheck:
     likelihood: str
     sites: int
     deterministic: bool
+    shared_noise: float | None
     constant: bool
     failures_located: bool
     candidates: dict[str, float]
@@ -144,6 +148,7 @@ class Findings:
     stop_reason: str | None
     failures: list[Failure]
     notes: list[str]
+    common_seeds: bool = False
     optimum: Answer | None = None
     abandoned: Tried | None = None
     worst: Answer | None = None

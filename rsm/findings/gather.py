@@ -1,7 +1,7 @@
 """From the analyses to their findings."""
 
 from collections import defaultdict
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from rsm.findings.findings import (
     Share,
     Tried,
 )
-from rsm.model.regimes.base import Regimes
+from rsm.model.regimes.base import Regimes, main_surface
 from rsm.model.sites import SAME
 from rsm.runs.runs import EARLIER, Run, Runs
 
@@ -31,6 +31,7 @@ _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
 def gather(analyses: Analyses) -> Findings:
     """Work out everything that the summary and the page say."""
     runs, study = analyses.all_runs, analyses.study
+    seeds = runs.seeds[runs.seeds >= 0]
     found = Findings(
         response=analyses.response,
         goal=analyses.goal,
@@ -40,6 +41,7 @@ def gather(analyses: Analyses) -> Findings:
         stop_reason=analyses.stop_reason,
         failures=_failures(runs),
         notes=analyses.notes + _block_notes(analyses.block_effects),
+        common_seeds=bool(study and study.common_seeds) or len(np.unique(seeds)) < len(seeds),
         quadratic=_classical(analyses),
     )
     if not analyses.has_model:
@@ -80,9 +82,7 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     steps = _CLOSE * np.eye(len(analyses.space))
     around = np.clip(point + np.vstack([steps, -steps]), 0, 1)
     by_cliff = not analyses.model.surrogate.alongside(point[0], around).all()
-    return Answer(
-        **asdict(setting), noise_std=noise, by_cliff=by_cliff, runs_to_confirm=needed, constraints=constraints
-    )
+    return Answer(**vars(setting), noise_std=noise, by_cliff=by_cliff, runs_to_confirm=needed, constraints=constraints)
 
 
 def _model(analyses: Analyses) -> ModelCheck:
@@ -110,6 +110,7 @@ def _model(analyses: Analyses) -> ModelCheck:
         likelihood=posterior.attrs["likelihood"],
         sites=len(sites.x),
         deterministic=analyses.knowledge.deterministic,
+        shared_noise=main_surface(model.surrogate).shared_noise(),
         constant=not np.ptp(sites.mean) and not sites.std.any(),
         failures_located=analyses.knowledge.failures.located,
         candidates={labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},

@@ -8,10 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.analysis.local import PosteriorCanonical
+from rsm.analysis.optimum import Comparison
 from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Tried
+from rsm.model.sites import MAX_SHARED_SITES
 from rsm.space.space import Setting
 
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
+_WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
 _BY_LUCK = 3  # standard errors by which the worst of many settings may miss its mean
 _TELLING = 10  # runs struck by chance, from which their settings say where that happens
 _PART = 0.7  # of a factor's range: runs that span less lie in a part of it
@@ -78,6 +81,10 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
     else:
         text.append("from the model alone. This is unconfirmed and may flatter the setting.")
         text.append(f"To confirm it, make {_count(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
+    if setting.gain:
+        text.append(_gain(found, setting.gain))
+    if setting.gap is not None and setting.feasible and not (found.model and found.model.constant):
+        text.append(_gap(found, setting, setting.gap))
     if found.abandoned:
         text.append(_abandoned(found, found.abandoned, setting))
     elif setting.contradicts_model:
@@ -98,6 +105,30 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
     if pressed and found.optimum:
         text.append(f"A wider range for {', '.join(pressed)} may do better.")
     return Section(title, _rows(found, setting), " ".join(text))
+
+
+def _gain(found: Findings, gain: Comparison) -> str:
+    """Worded so that a positive number is an improvement."""
+    sign = 1 if found.goal == "minimize" else -1
+    low, high = sorted(sign * end for end in gain.interval)
+    if low == high == 0:
+        return "That is the same as with today's settings."
+    mean, lower, upper = (number(value, (high - low) / 10) for value in (sign * gain.difference, low, high))
+    source = f"from {_count(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
+    amount = f"{mean} ({source})" if lower == upper else f"{mean} (95% interval {lower} to {upper}, {source})"
+    if low > 0:
+        return f"That beats today's settings by {amount}."
+    verdict = "Today's settings did better" if high < 0 else "No gain over today's settings was shown"
+    return f"{verdict}: the gain is {amount}."
+
+
+def _gap(found: Findings, setting: Answer, gap: float) -> str:
+    others = "setting that meets the constraints" if setting.constraints else "setting in these ranges"
+    by = f" by more than {number(gap, gap / 10)}" if gap else ""
+    text = f"With 95% probability, no {others} is better{by}."
+    if found.budget and not found.common_seeds and 0 < gap < _WITHIN_NOISE * setting.noise_std:
+        text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
+    return text
 
 
 def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
@@ -226,6 +257,12 @@ def _runs(found: Findings) -> Section:
         text.append(f"The commonest failure: {found.failures[0].gist.rstrip('.')}.")
     if model and model.deterministic:
         text.append(f"Replicates were identical: for {found.response} the simulator ignores its seed.")
+    elif model and model.shared_noise is not None:
+        text.append(
+            f"Runs on one seed shared about {model.shared_noise:.0%} of their noise, which the model allows for."
+        )
+    elif model and found.common_seeds and model.sites > MAX_SHARED_SITES:
+        text.append(f"Above {MAX_SHARED_SITES:,} settings, runs that share a seed are taken as independent.")
     if not model:
         text.append("Too few settings have a result to fit a model.")
     return Section("Runs", [], " ".join(text + found.notes))

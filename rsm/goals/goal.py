@@ -19,6 +19,13 @@ class Goal(ABC):
     name: str
     references = 0
     """How many of a round's first candidates must stand for the whole space."""
+    local = False
+    """Whether the search needs only a model of the runs near its latest ones."""
+
+    @property
+    def may_stop(self) -> bool:
+        """Whether `reached` is worth asking."""
+        return True
 
     @abstractmethod
     def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
@@ -27,6 +34,10 @@ class Goal(ABC):
     @abstractmethod
     def worth(self, prospects: Prospects) -> Array:
         """What one more run is worth at each candidate."""
+
+    def designs(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> list[Array]:
+        """Sets of points that are worth running whole, on one seed each. The round's other runs are picked singly."""
+        return []
 
     def focus(self, knowledge: Knowledge) -> Array | None:
         """A box outside which the surface hardly matters to the goal, if there is one."""

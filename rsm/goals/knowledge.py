@@ -94,6 +94,11 @@ class Prospects:
         for belief in [self.objective, *self.others]:
             belief.expect(index, runs)
 
+    def change_seed(self) -> None:
+        """Let the runs from now on have a new seed."""
+        for belief in [self.objective, *self.others]:
+            belief.change_seed()
+
     def outlook(self) -> Outlook:
         """`Knowledge.outlook`, allowing for the planned runs."""
         chances = [belief.between(c.bounds) for belief, c in zip(self.others, self._constraints, strict=True)]

@@ -5,9 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from rsm.checks import Array
+from rsm.goals.gap import gap
 from rsm.goals.goal import Goal, Rank
 from rsm.goals.knowledge import Knowledge, Outlook, Prospects
 from rsm.model.likelihoods.base import Estimate
+from rsm.model.sites import enough_sites
 from rsm.space.sampling import apart, inside
 from rsm.space.search import search, survey_size
 
@@ -16,8 +18,11 @@ SIGNS = {"minimize": 1.0, "maximize": -1.0}
 CONFIDENT, PROBABLE = 0.95, 0.5
 """The probabilities at which constraints count as surely met, and as probably met."""
 
+FEWEST_CONFIRMED = 3
+"""A t-interval of two runs is useless."""
+
 _SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
-_CONFIRMED_SHARE, _FEWEST_CONFIRMED = 10, 3  # a tenth of the budget; a t-interval of two runs is useless
+_CONFIRMED_SHARE = 10  # a tenth of the budget
 _KEPT = 200  # of the first candidates go on to the second look
 _FOCUS_SHARE, _FOCUS_FEWEST, _FOCUS_MARGIN = 0.25, 3, 0.15  # of the sites; for each term of a plane; of their extent
 _SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # likewise, for the box in which a recommendation must lie
@@ -25,15 +30,19 @@ _LEAST_MARGIN = 0.01  # of a range, so that a box around coinciding sites still 
 
 
 class Optimise(Goal):
-    """Seeks the least ``sign`` × mean response."""
+    """Seeks the least ``sign`` × mean response, until its `gap` is within any ``tolerance``."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.sign = name, SIGNS[name]
+    def __init__(self, name: str, tolerance: float | None = None) -> None:
+        self.name, self.sign, self.tolerance = name, SIGNS[name], tolerance
 
     @property
     def opposite(self) -> "Optimise":
         """The goal whose best setting is this one's worst."""
         return Optimise("maximize" if self.sign > 0 else "minimize")
+
+    @property
+    def may_stop(self) -> bool:
+        return self.tolerance is not None
 
     def order(self, outlook: Outlook) -> np.ndarray:
         """The points' positions, the best first.
@@ -58,6 +67,14 @@ class Optimise(Goal):
         """The best point among the best sites. Anything better elsewhere is only extrapolated."""
         box = self._around_best(knowledge, _SUPPORT_SITES * (len(knowledge.space) + 1), _SUPPORT_MARGIN)
         return self.best(knowledge, lambda points: inside(box, points))
+
+    def reached(self, knowledge: Knowledge) -> str | None:
+        if self.tolerance is None or len(knowledge.objective.sites.x) < enough_sites(len(knowledge.space)):
+            return None
+        point = self.recommend(knowledge)
+        feasible = knowledge.outlook(point[None]).feasibility[0] >= CONFIDENT
+        close = feasible and gap(knowledge, self.sign, point) <= self.tolerance
+        return "the gap came within the tolerance" if close else None
 
     def give_way(self, knowledge: Knowledge, point: Array, fresh: Estimate) -> Array | None:
         """The best site, if its own runs and the model agree that it is far better, or that it alone is feasible."""
@@ -106,7 +123,8 @@ class Optimise(Goal):
 
         The first is the expected improvement (Jones, Schonlau and Welch 1998), here of the joint posterior, so that
         doubt which a setting shares with the incumbent counts for nothing. The second is its constrained form
-        (Schonlau, Welch and Jones 1998). The third is 1 − τ/√(τ² + s²) for noise τ² and error s² (Huang et al. 2006).
+        (Schonlau, Welch and Jones 1998). The third is 1 − √(the share of that doubt which is left), after Huang et
+        al. (2006).
         With no incumbent yet, the search is for any setting that meets the constraints.
         """
         outlook, objective = prospects.outlook(), prospects.objective
@@ -115,12 +133,14 @@ class Optimise(Goal):
             return outlook.feasibility * (1 - left_in_constraints)
         objective.measure_from(incumbent)
         gain = objective.improvement(self.sign, float(outlook.mean[incumbent]))
-        worth = gain * outlook.feasibility * (1 - np.sqrt(objective.noise_share()) * left_in_constraints)
-        objective.measure_from(None)
-        # A run at either end tells of a difference, and most at the end that is less well known.
         noise_share = objective.noise_share()
-        if noise_share[incumbent] < noise_share[worth.argmax()]:
-            worth[incumbent] = worth.max()
+        worth = gain * outlook.feasibility * (1 - np.sqrt(noise_share) * left_in_constraints)
+        # A run at either end tells of a difference, and the incumbent's may tell more.
+        challenger = int(worth.argmax())
+        objective.measure_from(challenger)
+        if objective.noise_share()[incumbent] < noise_share[challenger]:
+            worth[incumbent] = worth[challenger]
+        objective.measure_from(None)
         return worth
 
     def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
@@ -136,4 +156,4 @@ class Optimise(Goal):
         return np.vstack([ranked[:_KEPT], close, closest])
 
     def confirmation_size(self, budget: int) -> int:
-        return max(_FEWEST_CONFIRMED, budget // _CONFIRMED_SHARE)
+        return max(FEWEST_CONFIRMED, budget // _CONFIRMED_SHARE)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
+from rsm.goals.optimise import FEWEST_CONFIRMED
 from rsm.planning.history import History, Round
 from rsm.planning.problem import Problem
 from rsm.planning.survey import Modeller, Survey
@@ -13,34 +14,54 @@ from rsm.runs.runs import Runs
 from rsm.space.space import Setting
 
 _PARTS, _SMALLEST_PART = 3, 4
-_FEWEST_FOR_ANOTHER = 3  # runs left, below which no other setting could be confirmed
 
 
 def confirm(
     problem: Problem, history: History, modeller: Modeller, planned: Round
-) -> tuple[Round, list[Setting]] | None:
-    """The next fresh runs, or ``None`` if no more are needed."""
-    left, (rows, standing) = problem.budget - history.spent(), history.confirmation()
+) -> tuple[Round, Setting, int] | None:
+    """The next round of fresh runs at a recommendation, its setting and their number; ``None`` if none are needed.
+
+    They take what is left of the budget, unless a tolerance may have stopped the search to save that.
+    """
+    size, (rows, standing) = problem.goal.confirmation_size(problem.budget), history.confirmation()
+    left = problem.budget - history.spent()
+    if left <= 0 or history.baseline():
+        return None
     survey, fresh = Survey(problem, history, len(history.rounds)), Runs(problem.space, rows)
     knowledge = modeller.knowledge(survey, focused=True, tune=standing is None)
     if knowledge is None:
         return None
+    left = max(left - baseline_size(problem, knowledge.deterministic), standing is None)
     if standing is None:
         point = problem.goal.recommend(knowledge)
     else:
-        point = _instead(problem, knowledge, fresh, survey.response) if left >= _FEWEST_FOR_ANOTHER else None
+        point = _instead(problem, knowledge, fresh, survey.response) if left >= FEWEST_CONFIRMED else None
     if point is not None:
         mean, std = knowledge.objective.moments(point[None])
         setting, planned = survey.setting_at(point), replace(planned, best=float(mean[0]), std=float(std[0]))
     elif standing is None or (knowledge.deterministic and not fresh.failed.all()):
         return None
     else:
-        setting, planned = rows[0].x, replace(planned, best=standing.best, std=standing.std)
-    if knowledge.deterministic:
-        return planned, [setting]
+        setting, planned, size = rows[0].x, replace(planned, best=standing.best, std=standing.std), size - len(rows)
+    wanted = min(left, 1 if knowledge.deterministic else size if problem.tolerance else left)
     part = max(_SMALLEST_PART, problem.goal.confirmation_size(problem.budget) // _PARTS)
     on_trial = point is not None or knowledge.failures.located
-    return planned, [setting] * (part if on_trial and left >= part + _FEWEST_FOR_ANOTHER else left)
+    count = part if on_trial and wanted >= part + FEWEST_CONFIRMED else wanted
+    return (planned, setting, count) if count > 0 else None
+
+
+def baseline_size(problem: Problem, deterministic: bool) -> int:
+    """One run is enough where there is no noise."""
+    return min(problem.baseline_size, 1) if deterministic else problem.baseline_size
+
+
+def baseline_seeds(problem: Problem, history: History) -> list[int | None]:
+    """For each fresh run at today's settings, the seed that it shares with one at the recommendation, if any."""
+    fresh = history.confirmation()[0]
+    if not fresh or fresh[0].x == problem.start or history.baseline():
+        return []
+    count = min(problem.baseline_size, len(fresh), problem.budget - history.spent())
+    return [run.seed if problem.common_seeds else None for run in fresh[:count]]
 
 
 def _instead(problem: Problem, knowledge: Knowledge, fresh: Runs, response: str) -> Array | None:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from rsm.planning.problem import Problem
 from rsm.runs.runs import EARLIER, Run
 
@@ -15,9 +13,9 @@ class Round:
     Attributes
     ----------
     kind
-        ``"pilot"``, ``"search"``, ``"confirm"``, or ``"stop"``, which has no runs.
-    budget
-        The study's budget when the round was planned.
+        ``"pilot"``, ``"search"``, ``"confirm"``, ``"baseline"`` at today's settings, or ``"stop"``, which has no runs.
+    budget, tolerance
+        The study's, when the round was planned.
     best, std
         The best predicted response at that time, and for a recommendation that prediction's standard deviation.
     reason
@@ -29,6 +27,11 @@ class Round:
     best: float | None = None
     std: float | None = None
     reason: str | None = None
+    tolerance: float | None = None
+
+    def is_under(self, problem: Problem) -> bool:
+        """Whether the problem asks for no more than it did when this round was planned."""
+        return self.budget >= problem.budget and (self.tolerance or 0) <= (problem.tolerance or 0)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class History:
         fresh: list[Run] = []
         first = None
         for index, planned in reversed(list(enumerate(self.rounds))):
-            if planned.kind == "stop":
+            if planned.kind in ("stop", "baseline"):
                 continue
             theirs = [run for run in self.runs if run.round == index]
             if planned.kind != "confirm" or (fresh and theirs[0].x != fresh[0].x):
@@ -64,12 +67,8 @@ class History:
             fresh, first = theirs + fresh, planned
         return fresh, first
 
-
-def run_seed(study_seed: int, run: int) -> int:
-    """A seed below 2³¹. Every step is a bijection on 31 bits, so no two runs of a study share one."""
-    mask = 2**31 - 1
-    offset, key = np.random.SeedSequence(study_seed).generate_state(2).tolist()
-    value = (run + offset) & mask
-    for odd_multiplier in (0x2C1B3C6D, 0x297A2D39):
-        value = ((value ^ value >> 15) * odd_multiplier ^ key) & mask
-    return value ^ value >> 16
+    def baseline(self) -> list[Run]:
+        """The fresh runs at today's settings that were made to set beside the standing recommendation."""
+        fresh = self.confirmation()[0]
+        later = (run for run in self.runs if fresh and run.id > fresh[0].id)
+        return [run for run in later if self.rounds[run.round].kind == "baseline"]

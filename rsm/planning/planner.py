@@ -5,18 +5,20 @@ Workers stay busy while the model refits, and the plan never depends on who fini
 stop and to recommend wait for every result.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from rsm.model.sites import MAX_SITES
+from rsm.model.sites import MAX_SITES, collapse
 from rsm.model.threads import one_thread
 from rsm.planning.acquisition import choose
-from rsm.planning.confirmation import confirm
-from rsm.planning.history import History, Round, run_seed
+from rsm.planning.confirmation import baseline_seeds, baseline_size, confirm
+from rsm.planning.history import History, Round
 from rsm.planning.pilot import pilot, site_limit
 from rsm.planning.problem import Problem
 from rsm.planning.replication import replicates, second_looks
+from rsm.planning.seeds import Batch, batched, run_seed
 from rsm.planning.survey import Modeller, Survey
 from rsm.runs.runs import EARLIER, Run
 from rsm.space.space import Setting
@@ -29,7 +31,7 @@ Plan = list[tuple[Round, list[Run]]]
 class _Step(NamedTuple):
     """The settings that the search runs next and the best predicted response, or the reason why there are none."""
 
-    settings: list[Setting]
+    batches: list[Batch]
     best: float | None = None
     reason: str | None = None
 
@@ -44,83 +46,101 @@ class Planner:
         self.problem, self._modeller = problem, Modeller(problem)
 
     def finished(self, history: History) -> bool:
-        """Whether the study has ended, under the present budget."""
-        if not history.rounds:
-            return False
-        return history.rounds[-1].kind == "stop" and history.rounds[-1].budget >= self.problem.budget
+        """Whether the study has ended, under the present budget and tolerance."""
+        return bool(history.rounds) and history.rounds[-1].kind == "stop" and history.rounds[-1].is_under(self.problem)
 
     @one_thread
     def plan(self, history: History) -> Plan:
         """The rounds to add now: none if the study has ended or must wait for results."""
-        problem, budget = self.problem, self.problem.budget
-        index, pending = len(history.rounds), history.pending()
+        problem, index, pending = self.problem, len(history.rounds), history.pending()
         if self.finished(history) or any(run.round <= index - 2 for run in pending):
             return []
         if not history.rounds:
             rounds = pilot(problem, len(Survey(problem, history, 0).sites))
-            settings = [list(map(problem.space.settings, points)) for points in rounds]
-            return self._numbered(history, *((Round("pilot", budget), part) for part in settings))
-        reason = history.rounds[-1].reason if history.rounds[-1].budget == budget else None
+            return self._numbered(history, *((self._round("pilot"), self._batched(part)) for part in rounds))
+        last = history.rounds[-1]
+        reason = last.reason if last.is_under(problem) else None
         if reason is None:
             step = self._search(history, horizon=index - 1)
-            if not step.settings and not pending:  # nothing more to do at first sight: look at every result
+            if not step.batches and not pending:  # nothing more to do at first sight: look at every result
                 step = self._search(history, horizon=index)
-            if step.settings:
-                return self._numbered(history, (Round("search", budget, step.best), step.settings))
+            if step.batches:
+                return self._numbered(history, (replace(self._round("search"), best=step.best), step.batches))
             reason = step.reason
-        if pending:
-            return []
-        fresh = self._confirm(history, Round("confirm", budget, reason=reason))
-        return self._numbered(history, fresh or (Round("stop", budget, reason=reason), []))
+        return [] if pending else self._conclude(history, reason)
 
-    def _numbered(self, history: History, *rounds: tuple[Round, list[Setting]]) -> Plan:
+    def _round(self, kind: str, reason: str | None = None) -> Round:
+        return Round(kind, self.problem.budget, reason=reason, tolerance=self.problem.tolerance)
+
+    def _batched(self, settings: list[Setting]) -> list[Batch]:
+        return batched(settings, self.problem.runs_on_a_seed)
+
+    def _numbered(self, history: History, *rounds: tuple[Round, list[Batch]]) -> Plan:
+        """A batch has the seed of its first run's number, which no other batch can have."""
         plan, first = [], history.runs[-1].id + 1 if history.runs else 0
-        for index, (planned, settings) in enumerate(rounds, len(history.rounds)):
-            runs = [Run(n, index, x, run_seed(self.problem.seed, n)) for n, x in enumerate(settings, first)]
+        for index, (planned, batches) in enumerate(rounds, len(history.rounds)):
+            runs = []
+            for batch in batches:
+                runs += [Run(n, index, x, run_seed(self.problem.seed, first)) for n, x in enumerate(batch, first)]
+                first += len(batch)
             plan.append((planned, runs))
-            first += len(runs)
         return plan
 
     def _search(self, history: History, horizon: int) -> _Step:
         """The next step, as the rounds before ``horizon`` call for it."""
         problem, goal, space = self.problem, self.problem.goal, self.problem.space
-        left, reserve = problem.budget - history.spent(), goal.confirmation_size(problem.budget)
-        least_reserve = min(reserve, 1)  # one run confirms a simulator without noise
+        left, fresh = problem.budget - history.spent(), goal.confirmation_size(problem.budget)
+        reserve = fresh + problem.baseline_size
+        least_reserve = min(fresh, 1) + baseline_size(problem, deterministic=True)
         survey = Survey(problem, history, horizon)
         if left <= least_reserve or (left <= reserve and not _replicates_agree(survey)):
             return _SPENT
-        knowledge = self._modeller.knowledge(survey, focused=len(history.rounds) % _WIDE_EVERY > 0)
+        focused = goal.local or len(history.rounds) % _WIDE_EVERY > 0
+        knowledge = self._modeller.knowledge(survey, focused=focused)
         deterministic = knowledge is not None and knowledge.deterministic
         size = min(problem.round_size, left - (least_reserve if deterministic else reserve))
         if size <= 0:
             return _SPENT
         rng = np.random.default_rng([problem.seed, len(history.rounds)])
         if knowledge is None:
-            return _Step(list(map(space.settings, space.spread(rng.random((size, len(space)))))))
+            return _Step(self._batched(list(map(space.settings, space.spread(rng.random((size, len(space))))))))
         settings, unsettled = ([], False) if deterministic else replicates(problem, survey)
         settings = (second_looks(knowledge, survey) + settings)[:size]
-        if reason := goal.reached(knowledge):
-            return _Step(settings, reason=None if settings or unsettled else reason)
+        if reason := self._reached(survey):
+            return _Step(self._batched(settings), reason=None if settings or unsettled else reason)
         own_sites = len(set(survey.site[survey.runs.rounds != EARLIER]))
-        room = min(site_limit(len(space)) - own_sites, MAX_SITES - 1 - len(survey.sites))
+        room = min(site_limit(problem) - own_sites, MAX_SITES - 1 - len(survey.sites))
         # A round may take twice its share of the sites left, since later rounds replicate more.
         share = room if deterministic else int(np.ceil(2 * room * size / max(left - reserve, 2 * size)))
-        chosen, best = choose(goal, knowledge, survey, size - len(settings), share, rng)
+        chosen, best = choose(problem, knowledge, survey, size - len(settings), share, rng)
         if settings or chosen:
-            return _Step(settings + chosen, best)
+            return _Step(self._batched(settings) + chosen, best)
         return _Step(
             [], reason="every setting has been run" if room > 0 else "the limit on distinct settings is reached"
         )
 
-    def _confirm(self, history: History, planned: Round) -> tuple[Round, list[Setting]] | None:
+    def _reached(self, survey: Survey) -> str | None:
+        """A goal is judged on the whole space, whatever part the round keeps to."""
+        goal = self.problem.goal
+        everywhere = self._modeller.knowledge(survey, focused=False) if goal.may_stop else None
+        return goal.reached(everywhere) if everywhere else None
+
+    def _conclude(self, history: History, reason: str | None) -> Plan:
+        """Fresh runs at the recommendation, then at today's settings, and then the end."""
         problem = self.problem
-        if not problem.goal.confirmation_size(problem.budget) or history.spent() >= problem.budget:
-            return None
-        return confirm(problem, history, self._modeller, planned)
+        if problem.goal.confirmation_size(problem.budget):
+            if fresh := confirm(problem, history, self._modeller, self._round("confirm", reason)):
+                planned, setting, count = fresh
+                return self._numbered(history, (planned, [[setting]] * count))
+            if problem.start and (seeds := baseline_seeds(problem, history)):
+                batches = [[problem.start]] * len(seeds)
+                ((planned, runs),) = self._numbered(history, (self._round("baseline", reason), batches))
+                paired = zip(runs, seeds, strict=True)
+                return [(planned, [run if seed is None else replace(run, seed=seed) for run, seed in paired])]
+        return [(self._round("stop", reason), [])]
 
 
 def _replicates_agree(survey: Survey) -> bool:
     """Whether the simulator may be deterministic, without fitting a model."""
     good = survey.is_finished & survey.runs.good(survey.response)
-    outcomes = set(zip(survey.site[good], survey.runs.values(survey.response)[good], strict=True))
-    return len(outcomes) == len(set(survey.site[good]))
+    return not good.any() or not collapse(survey.runs.points[good], survey.runs.values(survey.response)[good]).noisy

@@ -8,8 +8,9 @@ from rsm.checks import Array
 from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
-from rsm.model.fitting import fit
-from rsm.model.sites import SAME, collapse, group
+from rsm.model.fitting import AUTOMATIC, STURDY, fit
+from rsm.model.sharing import same_seed
+from rsm.model.sites import SAME, Sites, collapse, group
 from rsm.model.surrogate import Surrogate
 from rsm.planning.history import History
 from rsm.planning.problem import Problem
@@ -17,6 +18,8 @@ from rsm.runs.runs import Runs
 from rsm.space.space import Setting
 
 _GROWTH = 1.3  # parameters are tuned anew each time the runs grow by this factor
+_LOCAL_GROWTH = 1.2  # and sooner where the runs that count keep changing
+_NEARBY, _NEARBY_PER_FACTOR = 400, 10  # sites in a local model, whose time grows as their cube
 _FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
 
 
@@ -53,6 +56,14 @@ class Survey:
         # A site whose runs all failed is no longer unexplored, though the model has no value for it.
         self.awaited = np.maximum(pending, successes == 0)
 
+    def awaited_batches(self) -> list[dict[int, int]]:
+        """The awaited runs, as counts by site: those of each shared seed, and then the others a site at a time."""
+        pending = np.flatnonzero(~self.is_finished)
+        shared = [self.site[pending[runs]] for runs in same_seed(self.runs.seeds[pending]) if len(runs) > 1]
+        alone = self.awaited - sum(np.bincount(sites, minlength=len(self.sites)) for sites in shared)
+        batches = [dict.fromkeys(sites.tolist(), 1) for sites in shared]
+        return batches + [{site: alone[site]} for site in np.flatnonzero(alone).tolist()]
+
     def site_at(self, point: Array) -> int | None:
         """The position of the site that a point is, if it is one."""
         distances = np.abs(self.sites - point).max(1)
@@ -67,38 +78,39 @@ class Survey:
 class Modeller:
     """Fits models for the planner. It remembers nothing that it could not work out again from the runs.
 
-    Models are conditioned on all the runs, with forms and parameters tuned on a leading share that depends on their
+    Models are conditioned on the latest runs, with forms and parameters tuned on a leading share that depends on their
     number alone.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._tuned: tuple[int, _Models | None] = 0, None
+        self._tuned: dict[bool, tuple[int, _Models | None]] = {}
 
     def knowledge(self, survey: Survey, *, focused: bool, tune: bool = False) -> Knowledge | None:
         """Models of the finished runs, or ``None`` if too few have succeeded.
 
         ``focused`` allows a model of the runs near the best settings alone, and ``tune`` insists on new parameters.
         """
-        runs = survey.finished
-        size = int(_GROWTH ** int(np.log(max(len(runs), 1)) / np.log(_GROWTH)))
+        runs, local = survey.finished, focused and self._problem.goal.local
+        growth = _LOCAL_GROWTH if local else _GROWTH
+        size = int(growth ** int(np.log(max(len(runs), 1)) / np.log(growth)))
         tuned = None
         if not tune and size >= _FEWEST_TUNED_RUNS:
-            if self._tuned[0] != size:
-                self._tuned = size, self._fit(runs.where(np.arange(len(runs)) < size), survey.response)
-            tuned = self._tuned[1]
+            if local not in self._tuned or self._tuned[local][0] != size:
+                self._tuned[local] = size, self._fit(runs.where(np.arange(len(runs)) < size), survey.response, local)
+            tuned = self._tuned[local][1]
         if tuned is None:
-            fitted = self._fit(runs, survey.response, focused)
+            fitted = self._fit(runs, survey.response, local, focused)
             return (fitted.near or fitted.everywhere) if fitted else None
-        return self._update(tuned.near if focused and tuned.near else tuned.everywhere, runs, survey.response)
+        return self._update(tuned.near if focused and tuned.near else tuned.everywhere, runs, survey.response, local)
 
-    def _fit(self, runs: Runs, response: str, focused: bool = True) -> _Models | None:
-        everywhere = self._update(None, runs, response)
+    def _fit(self, runs: Runs, response: str, local: bool, focused: bool = True) -> _Models | None:
+        everywhere = self._update(None, runs, response, local)
         if everywhere is None:
             return None
         return _Models(everywhere, refocused(self._problem.goal, everywhere) if focused else None)
 
-    def _update(self, old: Knowledge | None, runs: Runs, response: str) -> Knowledge | None:
+    def _update(self, old: Knowledge | None, runs: Runs, response: str, local: bool) -> Knowledge | None:
         """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
         constraints, focus = self._problem.constraints, old.focus if old else None
         models: list[Surrogate] = []
@@ -107,11 +119,20 @@ class Modeller:
             good = runs.good(name)
             if len(group(runs.points[good])[0]) < 2:
                 return None
-            sites = collapse(runs.points[good], runs.values(name)[good])
+            sites = collapse(runs.points[good], runs.values(name)[good], seeds=runs.seeds[good])
             deterministic &= sites.deterministic
-            sites = sites.within(focus) if focus is not None and name == response else sites
+            if local:
+                sites = _around_latest(sites, runs)
+            elif focus is not None and name == response:
+                sites = sites.within(focus)
             conditioned = old.models[position].condition(sites) if old else None
-            models.append(conditioned or fit(sites))
+            models.append(conditioned or fit(sites, options=STURDY if local else AUTOMATIC))
         bounded = list(map(Constraint, models[1:], constraints.values()))
         deterministic &= all(model.deterministic for model in models)
         return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed), deterministic, focus)
+
+
+def _around_latest(sites: Sites, runs: Runs) -> Sites:
+    """The sites nearest to the middle of the last two rounds."""
+    latest = runs.points[runs.rounds >= runs.rounds.max() - 1]
+    return sites.nearest(np.median(latest, axis=0), max(_NEARBY, _NEARBY_PER_FACTOR * len(runs.space)))

@@ -46,6 +46,7 @@ class Runs:
         self.points = space.to_unit(self.natural)
         self.placed = np.isfinite(self.points.sum(1))
         self.failed = np.array([run.status == "failed" for run in rows], dtype=bool)
+        self.seeds = np.array([run.seed for run in rows], dtype=np.int64)
         self.rounds = np.array([run.round for run in rows], dtype=int)
 
     def __len__(self) -> int:

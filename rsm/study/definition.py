@@ -37,6 +37,9 @@ def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, 
             "target_r2": problem.target_r2,
             "relative_error": problem.relative_error,
             "relative_error_of": problem.relative_error_of,
+            "common_seeds": problem.common_seeds,
+            "start": problem.start,
+            "tolerance": problem.tolerance,
         },
         "simulators": [fingerprint] if fingerprint else [],
         "versions": versions(),
@@ -59,6 +62,9 @@ def restore(definition: dict[str, Any]) -> Problem:
         target_r2=stored["target_r2"],
         relative_error=stored["relative_error"],
         relative_error_of=stored["relative_error_of"],
+        common_seeds=stored["common_seeds"],
+        start=stored["start"],
+        tolerance=stored["tolerance"],
     )
 
 

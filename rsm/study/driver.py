@@ -8,6 +8,7 @@ from rsm.runs.runs import Run
 from rsm.study.progress import Progress
 from rsm.study.session import Session
 from rsm.workers.outcome import Outcome
+from rsm.workers.signature import Arguments
 
 
 class Runner(Protocol):
@@ -26,15 +27,17 @@ class Runner(Protocol):
 class Serial:
     """Runs one simulation at a time, when waited for."""
 
-    def __init__(self, session: Session, call: Callable[[dict[str, float], int], Outcome | None]) -> None:
-        self._session, self._call, self._queue = session, call, deque[Run]()
+    def __init__(
+        self, session: Session, arguments: Arguments, call: Callable[[dict[str, float], int], Outcome | None]
+    ) -> None:
+        self._session, self._arguments, self._call, self._queue = session, arguments, call, deque[Run]()
 
     def submit(self, runs: list[Run]) -> None:
         self._queue.extend(runs)
 
     def wait(self) -> None:
         run = self._queue[0]
-        if outcome := self._call(run.x, run.seed):
+        if outcome := self._call(self._arguments(run), run.seed):
             self._session.record([(self._queue.popleft(), outcome)])
 
     def starved(self) -> bool:

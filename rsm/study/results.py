@@ -3,13 +3,11 @@
 import os
 from pathlib import Path
 
-import numpy as np
-
 from rsm.analysis.analyses import StudyRecord
 from rsm.analysis.optimum import Recommendation
 from rsm.errors import InputError
 from rsm.result import Result
-from rsm.runs.runs import Runs
+from rsm.runs.runs import Run, Runs
 from rsm.study.definition import restore
 from rsm.study.store import FILE, Store
 
@@ -22,15 +20,21 @@ def load(directory: str | os.PathLike[str]) -> Result:
     problem = restore(definition)
     response = history.response(problem)
     fresh, standing = history.confirmation()
+
+    def good(rows: list[Run]) -> dict[int, float]:
+        return {run.seed: run.responses[response] for run in rows if run.status == "ok"}
+
     recommendation = None
     if standing:
         assert standing.best is not None and standing.std is not None
-        values = Runs(problem.space, fresh).values(response)
-        recommendation = Recommendation(fresh[0].x, values[np.isfinite(values)], standing.best, standing.std)
+        baseline = [run for run in history.baseline() if run.x == problem.start]
+        recommendation = Recommendation(fresh[0].x, good(fresh), good(baseline), standing.best, standing.std)
     stopped = history.rounds and history.rounds[-1].kind == "stop"
     record = StudyRecord(
         directory=Path(directory),
         budget=problem.budget,
+        start=problem.start,
+        common_seeds=problem.common_seeds,
         stop_reason=history.rounds[-1].reason if stopped else None,
         recommendation=recommendation,
         best_by_round={index: planned.best for index, planned in enumerate(history.rounds) if planned.best is not None},

@@ -15,14 +15,14 @@ from rsm.planning.history import History, Round
 from rsm.runs.runs import Run
 
 FILE = "study.sqlite"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_NEW_IN_2 = {"common_seeds": False, "start": None, "tolerance": None}  # as every study of version 1 had them
 
 _SCHEMA = (
     "CREATE TABLE study (definition TEXT NOT NULL)",
     "CREATE TABLE rounds (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, note TEXT NOT NULL)",
     """CREATE TABLE runs (id INTEGER PRIMARY KEY, round INTEGER NOT NULL, x TEXT NOT NULL, seed INTEGER NOT NULL,
         status TEXT NOT NULL, responses TEXT NOT NULL, message TEXT NOT NULL, seconds REAL NOT NULL)""",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
 )
 
 
@@ -61,6 +61,8 @@ class Store:
             definition = json.loads(database.execute("SELECT definition FROM study").fetchone()[0])
             rounds = database.execute("SELECT kind, note FROM rounds ORDER BY id").fetchall()
             runs = database.execute("SELECT * FROM runs ORDER BY id").fetchall()
+        if version == 1:
+            definition["problem"] |= _NEW_IN_2
         return definition, History(
             [_round(kind, json.loads(note)) for kind, note in rounds],
             [
@@ -75,6 +77,7 @@ class Store:
             if not database.execute("PRAGMA user_version").fetchone()[0]:
                 for statement in _SCHEMA:
                     database.execute(statement)
+            database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             for table in ("study", "rounds", "runs"):
                 database.execute(f"DELETE FROM {table}")
             database.execute("INSERT INTO study VALUES (?)", [json.dumps(definition)])
@@ -88,12 +91,12 @@ class Store:
 
 def _note(planned: Round) -> dict[str, Any]:
     """What is stored of a round besides its kind. What is not known is left out."""
-    note = {"best": planned.best, "std": planned.std, "reason": planned.reason, "budget": planned.budget}
+    note = {name: getattr(planned, name) for name in ("best", "std", "reason", "budget", "tolerance")}
     return {name: value for name, value in note.items() if value is not None}
 
 
 def _round(kind: str, note: dict[str, Any]) -> Round:
-    return Round(kind, note["budget"], note.get("best"), note.get("std"), note.get("reason"))
+    return Round(kind, note["budget"], note.get("best"), note.get("std"), note.get("reason"), note.get("tolerance"))
 
 
 def _insert(database: sqlite3.Connection, rounds: dict[int, Round], runs: list[Run]) -> None:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import itertools
 import math
 import os
@@ -30,10 +29,10 @@ from rsm.study.results import load
 from rsm.study.session import Session, locked
 from rsm.study.store import Store
 from rsm.workers import outcome
-from rsm.workers.command import Command
 from rsm.workers.fingerprint import Fingerprint
 from rsm.workers.modules import SCRIPT
 from rsm.workers.shipping import pack
+from rsm.workers.signature import arguments_for, check_signature
 from rsm.workers.slots import Slots
 
 Directory = str | os.PathLike[str]
@@ -59,6 +58,13 @@ class Study:
         With the round size, it fixes every run.
     constraints
         Bounds on the means of other responses, as ``{"wait": (None, 20)}``.
+    start
+        Today's settings, one for each factor. They are run early, and beside the answer to measure its gain.
+    tolerance
+        Stop searching once no setting is likely to beat the best one by more than this, in the response's units.
+    common_seeds
+        Run different settings on the same seeds, which sharpens their differences. A simulator that names files by
+        its seed should then take ``run``, which is different for every run.
     timeout
         Seconds after which a run is stopped and counts as failed.
     round_size
@@ -83,6 +89,9 @@ class Study:
         budget: int,
         seed: int = 0,
         constraints: Constraints | None = None,
+        start: Mapping[str, float] | None = None,
+        tolerance: float | None = None,
+        common_seeds: bool = False,
         timeout: float | None = None,
         round_size: int | None = None,
         earlier: Any = None,
@@ -95,13 +104,22 @@ class Study:
         check_choice("goal", goal, GOALS)
         check_choice("criterion", criterion, CRITERIA)
         check_choice("relative_error_of", relative_error_of, ("response", "all"))
-        for name, value in {"timeout": timeout, "target_r2": target_r2, "relative_error": relative_error}.items():
+        check_choice("common_seeds", common_seeds, (False, True))
+        if goal not in SIGNS and (start is not None or tolerance is not None):
+            raise InputError("start= and tolerance= need a response to minimize or maximize; drop them or change goal=")
+        positive = {
+            "timeout": timeout,
+            "tolerance": tolerance,
+            "target_r2": target_r2,
+            "relative_error": relative_error,
+        }
+        for name, value in positive.items():
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, got {value!r}")
         bounds = _checked_constraints(constraints or {}, response, goal)
         check_names(space.names, [*([] if response is None else [response]), *bounds])
         if simulate is not None:
-            _check_simulator(simulate, space.names)
+            check_signature(simulate, space.names, common_seeds)
         self.simulate, self.budget, self.timeout, self.round_size = simulate, budget, timeout, round_size
         self._fields = Problem(
             space,
@@ -115,6 +133,9 @@ class Study:
             target_r2=float(target_r2),
             relative_error=relative_error and float(relative_error),
             relative_error_of=relative_error_of,
+            common_seeds=bool(common_seeds),
+            start=None if start is None else space.checked("start", start),
+            tolerance=tolerance and float(tolerance),
         )
         self._problem(None, 1)
         self._earlier = [] if earlier is None else earlier_runs(earlier, space, [response or "response", *bounds])
@@ -122,14 +143,14 @@ class Study:
     def _problem(self, store: Store | None, workers: int) -> Problem:
         """The problem under the present ``budget`` and ``round_size``, which the command line may have changed."""
         d, budget = len(self._fields.space), check_count("budget", self.budget, 1)
-        if budget < (least := smallest_budget(d, self._fields.goal)):
+        if budget < (least := smallest_budget(self._fields)):
             raise InputError(f"a budget of {budget} is too small for a pilot over {d} factors; give at least {least}")
         if self.round_size is not None:
             size = check_count("round_size", self.round_size, 1)
         elif store and (stored := store.read()):
             size = stored[0]["problem"]["round_size"]
         else:
-            size = default_round_size(workers, budget)
+            size = default_round_size(workers, budget, d)
         return replace(self._fields, budget=budget, round_size=size)
 
     def run(
@@ -199,6 +220,7 @@ class Study:
     @contextlib.contextmanager
     def _runner(self, session: Session, fingerprint: Fingerprint, client: Any, workers: int) -> Iterator[Runner]:
         assert self.simulate is not None
+        arguments = arguments_for(self.simulate, session.problem.common_seeds)
         if workers:
             from rsm.workers import clusters
             from rsm.workers.dask_runner import DaskRunner
@@ -206,15 +228,15 @@ class Study:
             parcel = pack(self.simulate, fingerprint)
             with (
                 contextlib.nullcontext(client) if client else clusters.local(workers) as client,
-                DaskRunner(session.store.path, session.record, client, parcel, self.timeout) as runner,
+                DaskRunner(session.store.path, session.record, arguments, client, parcel, self.timeout) as runner,
             ):
                 yield runner
         elif self.timeout:
             with contextlib.closing(Slots(pack(self.simulate, fingerprint), self.timeout)) as slots:
-                yield Serial(session, slots.run)
+                yield Serial(session, arguments, slots.run)
         else:
             try:
-                yield Serial(session, functools.partial(outcome.call, self.simulate))
+                yield Serial(session, arguments, functools.partial(outcome.call, self.simulate))
             finally:
                 session.also_accept(Fingerprint(self.simulate).parts)
 
@@ -255,29 +277,6 @@ def _new_directory() -> Path:
             (path := Path("results", f"study-{number}")).mkdir(parents=True)
             break
     return path
-
-
-def _check_simulator(simulate: Any, names: list[str]) -> None:
-    if not callable(simulate):
-        raise InputError(f"simulate must be a function or an rsm.Command, got {simulate!r}")
-    if isinstance(simulate, Command):
-        if unused := [name for name in names if name not in simulate.placeholders]:
-            raise InputError(f"the command never gets the factor {unused[0]!r}; put {{{unused[0]}}} in an argument")
-        return
-    try:
-        signature = inspect.signature(simulate)
-    except ValueError:  # compiled code may not say what it takes
-        return
-    try:
-        signature.bind_partial(seed=0)
-    except TypeError:
-        raise InputError(
-            "the simulator takes no 'seed' argument; add one, and draw all random numbers from it"
-        ) from None
-    try:
-        signature.bind(**dict.fromkeys([*names, "seed"]))
-    except TypeError as error:
-        raise InputError(f"the simulator's arguments do not match the factors ({', '.join(names)}): {error}") from None
 
 
 def _checked_constraints(constraints: Any, response: str | None, goal: str) -> Constraints:

@@ -17,7 +17,8 @@ _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 class Command:
     """Runs a program, without a shell, and reads the last line that it prints as a number or a JSON object.
 
-    ``{name}`` in an argument becomes that factor's value, and ``{seed}`` the run's seed. Other braces stay as they are.
+    ``{name}`` in an argument becomes that factor's value, ``{seed}`` the run's seed and ``{run}`` its number.
+    Other braces stay as they are.
     A run fails if the program exits with a status other than 0; the end of its standard error is kept.
 
     Examples

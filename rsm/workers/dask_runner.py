@@ -17,6 +17,7 @@ from rsm.errors import StudyError
 from rsm.runs.runs import Run
 from rsm.workers.outcome import Outcome
 from rsm.workers.parcel import Parcel
+from rsm.workers.signature import Arguments
 from rsm.workers.slots import Slots
 
 _RESUBMISSIONS = 3  # each after dask itself has seen several workers die under the run
@@ -50,11 +51,12 @@ class DaskRunner:
         self,
         store: Path,
         record: Callable[[list[tuple[Run, Outcome]]], None],
+        arguments: Arguments,
         client: Client,
         parcel: Parcel,
         timeout: float | None,
     ) -> None:
-        self._record, self._client, self._token = record, client, uuid.uuid4().hex
+        self._record, self._arguments, self._client, self._token = record, arguments, client, uuid.uuid4().hex
         # Named after the directory, so that a resumed study replaces what a killed driver left on the workers.
         self._name = "rsm-" + hashlib.sha256(f"{socket.gethostname()}:{store}".encode()).hexdigest()[:16]
         self._plugin = _Simulator(parcel, timeout, self._token)
@@ -85,8 +87,8 @@ class DaskRunner:
     def submit(self, runs: list[Run]) -> None:
         for run in runs:
             self._check_connection()
-            key = f"simulate-{uuid.uuid4().hex}"
-            future = self._client.submit(_run, self._name, self._token, run.x, run.seed, key=key, priority=-run.id)
+            key, settings = f"simulate-{uuid.uuid4().hex}", self._arguments(run)
+            future = self._client.submit(_run, self._name, self._token, settings, run.seed, key=key, priority=-run.id)
             self._flying[future] = run
             self._completed.add(future)
 

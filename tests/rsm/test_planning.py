@@ -8,10 +8,9 @@ import xarray as xr
 from scipy import stats
 
 import rsm
-from rsm.goals.optimise import Optimise
-from rsm.planning.history import run_seed
-from rsm.planning.pilot import default_round_size, smallest_budget
+from rsm.planning.pilot import default_round_size
 from rsm.planning.replication import MOST_REPLICATES
+from rsm.planning.seeds import run_seed
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 
@@ -182,7 +181,7 @@ def test_replicating_to_a_relative_error(run, of):
 
 
 def test_two_hundred_workers_still_learn_in_rounds(run):
-    result = run(bowl, SQUARE, budget=240, round_size=default_round_size(200, 240))
+    result = run(bowl, SQUARE, budget=240, round_size=default_round_size(200, 240, 2))
     assert len(set(result.runs["round"].values)) >= 9
     late = result.runs.isel(run=slice(140, 216))
     assert np.median(np.hypot(late["a"] - 0.3, late["b"] - 0.6)) < 0.15
@@ -190,7 +189,10 @@ def test_two_hundred_workers_still_learn_in_rounds(run):
 
 @pytest.mark.parametrize("d", [1, 3, 12])
 def test_the_smallest_budget_works_and_is_kept(run, d):
-    factors, budget = {f"x{i}": (0, 1) for i in range(d)}, smallest_budget(d, Optimise("minimize"))
+    factors = {f"x{i}": (0, 1) for i in range(d)}
+    with pytest.raises(rsm.InputError, match="too small") as refusal:
+        rsm.Study(None, factors, budget=2)
+    budget = int(str(refusal.value).split()[-1])
     result = run(lambda seed, **x: sum(x.values()) + 0.01 * noise(seed), factors, budget=budget)
     assert result.runs.sizes["run"] == budget and result.optimum.confirmed
 

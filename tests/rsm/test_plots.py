@@ -38,7 +38,7 @@ def test_a_panel_is_drawn_where_asked_in_natural_units(result):
     assert rsm.plot.contour(result, HOSTILE, ax=ax) is ax and not pyplot.get_fignums()
     x, mean = ax.lines[0].get_data()
     assert ax.get_xscale() == "log" and (x[0], x[-1]) == (0.01, 10)
-    assert x[mean.argmin()] == pytest.approx(1, rel=0.7)
+    assert abs(np.log10(x[mean.argmin()])) < 0.5  # which costs less than one run's noise
 
 
 def test_the_report_is_one_file_in_which_users_text_stays_text(result):

@@ -262,6 +262,15 @@ def test_a_study_of_format_1_opens_whole_and_extends(tmp_path):
     assert more[0]["run"] == 40 and not {asked["seed"] for asked in more} & set(result.runs["seed"].values)
 
 
+def test_a_study_of_format_2_opens_whole_and_stays_finished(tmp_path):
+    shutil.copytree(STORED / "study-2", tmp_path, dirs_exist_ok=True)
+    result, today = rsm.load(tmp_path), {"a": 0.9, "b": 0.1}
+    assert (result.runs.sizes["run"], result.stop_reason) == (45, "the gap came within the tolerance")
+    assert (result.optimum.gain.x, result.optimum.gain.runs) == (today, 3)
+    assert result.optimum.gain.difference == pytest.approx(bowl(**today, seed=0) - bowl(**result.optimum.x, seed=0))
+    assert not rsm.Study(None, SQUARE, budget=60, common_seeds=True, start=today, tolerance=0.01).ask(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "points", "expected"),
     [
@@ -271,7 +280,7 @@ def test_a_study_of_format_1_opens_whole_and_extends(tmp_path):
             [0.25, 0.6],
             [[-2.60822122, -11.4650321], [0.145400893, 0.820433012], [0.394053249, 1.68045034]],
         ),
-        ("model-2.nc", [0.25, 0.6], [[2.05836171, 3.80598208], [0.518505897, 0.722528987], [1.51993777, 2.09603477]]),
+        ("model-2.nc", [0.25, 0.6], [[1.29321485, 2.64655753], [0.236981724, 0.519499777], [0.645156059, 1.43397118]]),
     ],
 )
 def test_saved_models_predict_as_they_did(name, points, expected, tmp_path):

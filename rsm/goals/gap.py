@@ -1,0 +1,59 @@
+"""How much better than one setting any other could still be."""
+
+from functools import partial
+
+import numpy as np
+
+from rsm.checks import Array
+from rsm.goals.knowledge import Knowledge, Prospects
+from rsm.model.surrogate import Path
+from rsm.space.search import Lines, survey_size
+
+LEVEL = 0.95
+_DRAWS = 120  # of the surface, so that six lie beyond the level
+_RIVALS = 250  # the likeliest of a first look, which each draw is then asked about
+_AT_ONCE = 600  # points, so that memory stays small
+_CLOUDS = 0.3, 0.1, 0.03  # radii about the setting
+
+
+def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
+    """The `LEVEL` quantile of a point's regret: its mean response less the best that meets the constraints.
+
+    Each draw of the surfaces is searched at likely rivals, along each factor from the point, and where the best moves
+    along all factors lead together. With many factors it is that last step which finds most of the regret.
+    """
+    rng, lines = np.random.default_rng(0), Lines(knowledge.space, point)
+    points = np.vstack([lines.points, _rivals(knowledge, sign, point, rng)])
+    regrets = []
+    for objective, *others in zip(*(model.paths(_DRAWS, rng) for model in knowledge.models), strict=True):
+        loss = partial(_loss, knowledge, sign, objective, others)
+        losses = loss(points)
+        least = min(losses.min(), loss(lines.combined(losses)).min())
+        regrets.append(max(sign * objective(point[None])[0] - least, 0))
+    return float(np.quantile(regrets, LEVEL))
+
+
+def _loss(knowledge: Knowledge, sign: float, objective: Path, others: list[Path], points: Array) -> Array:
+    """In one draw. It is infinite where a setting breaks a constraint there, or fails too often."""
+    met = [rule.excess(other(points)) == 0 for rule, other in zip(knowledge.constraints, others, strict=True)]
+    allowed = np.all([knowledge.failures.trusted(points), *met], axis=0)
+    return np.where(allowed, sign * objective(points), np.inf)
+
+
+def _rivals(knowledge: Knowledge, sign: float, point: Array, rng: np.random.Generator) -> Array:
+    """A sample of the points that might be better, in which the more hopeful ones are likelier."""
+    space = knowledge.space
+    clouds = [space.neighbours(point[None], radius, survey_size(space) // 2, rng) for radius in _CLOUDS]
+    points = np.vstack([space.sample(2 * survey_size(space), rng), *clouds, space.snap(knowledge.objective.sites.x)])
+    points = np.unique(points, axis=0)
+    parts = np.array_split(points, 1 + len(points) // _AT_ONCE)
+    hope = np.concatenate([_hope(knowledge, sign, point, part) for part in parts])
+    return points[np.argsort(-hope / rng.exponential(size=len(points)), kind="stable")[:_RIVALS]]
+
+
+def _hope(knowledge: Knowledge, sign: float, point: Array, rivals: Array) -> Array:
+    """The expected improvement on a point, if the constraints hold."""
+    prospects = Prospects(knowledge, np.vstack([point, rivals]), np.zeros(len(rivals) + 1, bool), 0)
+    outlook = prospects.outlook()
+    prospects.objective.measure_from(0)
+    return (prospects.objective.improvement(sign, float(outlook.mean[0])) * outlook.feasibility)[1:]

@@ -1,0 +1,126 @@
+"""How much better the answer is than today's settings, and how much better it could still be."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import rsm
+from rsm.goals.gap import gap
+from rsm.goals.knowledge import Constraint, Knowledge
+from rsm.model.failures import Failures
+from rsm.model.fitting import fit
+from rsm.model.sites import collapse
+from rsm.space.space import Space
+
+SQUARE = {"a": (0, 1), "b": (0, 1)}
+TODAY = {"a": 0.9, "b": 0.1}
+
+
+def mean(a, b):
+    return (a - 0.3) ** 2 + (b - 0.6) ** 2
+
+
+def bowl(a, b, seed):
+    return mean(a, b) + (0.02 + 0.05 * a) * np.random.default_rng(seed).normal() + 0.01 * np.sin(seed * (a + 1))
+
+
+def run(directory, simulate=bowl, factors=SQUARE, **options):
+    return rsm.Study(simulate, factors, **{"budget": 100} | options).run(directory, workers=0, progress=False)
+
+
+def words(result):
+    return " ".join(str(result).split())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_gain_on_common_seeds_is_the_paired_t_interval(tmp_path, sign):
+    goal = "minimize" if sign > 0 else "maximize"
+    result = run(tmp_path, lambda a, b, seed: sign * bowl(a, b, seed), goal=goal, start=TODAY, common_seeds=True)
+    runs, gain = result.runs.to_dataframe(), result.optimum.gain
+    assert len(runs) == 100 and runs.iloc[0][["a", "b"]].to_dict() == TODAY == gain.x
+    today, answer = (part.set_index("seed")["response"] for part in (runs[-5:], runs[-15:-5]))
+    differences = (today - answer).dropna()
+    assert gain.runs == len(differences) == 5 and gain.probability_worse > 0.99
+    assert gain.interval == pytest.approx(stats.t.interval(0.95, 4, differences.mean(), differences.sem()))
+    assert f"beats today's settings by {abs(gain.difference):.3f}" in words(result)
+    assert result.summary()["optimum"]["gain"]["runs"] == 5
+
+
+def test_without_common_seeds_every_run_has_its_own(tmp_path):
+    result = run(tmp_path, start=TODAY)
+    runs, best = result.runs.to_dataframe(), result.optimum
+    assert runs["seed"].is_unique and best.gain.difference == pytest.approx(runs["response"][-5:].mean() - best.mean)
+    assert best.gain.interval[0] < mean(**TODAY) - mean(**best.x) < best.gain.interval[1]
+
+
+def test_studies_that_see_only_noise_claim_no_gain(tmp_path):
+    def noise(a, b, seed):
+        return np.random.default_rng([seed, int(1e9 * a), int(1e9 * b)]).normal()
+
+    results = [
+        run(tmp_path / str(k), noise, budget=40, seed=k, start=TODAY, common_seeds=k % 2 == 0) for k in range(12)
+    ]
+    claims = [result.optimum.gain.interval[0] > 0 for result in results]
+    assert sum(claims) <= 1  # each has a chance of 2.5%
+    assert "No gain over today's settings was shown" in words(results[0])
+
+
+def test_one_run_at_each_gives_the_gain_where_there_is_no_noise(tmp_path):
+    best = run(tmp_path, lambda a, b, seed: mean(a, b), budget=40, start=TODAY).optimum
+    assert (best.gain.runs, best.gain.difference) == (1, pytest.approx(mean(**TODAY) - mean(**best.x)))
+
+
+def test_a_start_that_is_the_answer_gains_nothing(tmp_path):
+    factors = {"a": rsm.Factor(0, 3, integer=True), "b": rsm.Factor(0, 3, integer=True)}
+    result = run(tmp_path, factors=factors, budget=60, start={"a": 0, "b": 1})
+    assert result.optimum.gain.interval == (0, 0) and "the same as with today's" in words(result)
+
+
+def test_a_start_given_after_the_study_is_compared_by_the_model(tmp_path):
+    run(tmp_path, budget=40)
+    result = run(tmp_path, budget=40, start=TODAY)
+    assert result.optimum.gain == result.compare(TODAY) and "from the model alone" in words(result)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"start": {"a": 0.5}}, "a value of 'n'"),
+        ({"start": {"a": 2, "n": 1}}, "'a' from 0 to 1, got 2"),
+        ({"start": {"a": np.nan, "n": 1}}, "got nan"),
+        ({"start": {"a": 0, "n": 1.5}}, "whole number"),
+        ({"start": {"a": 0, "n": 1, "c": 1}}, "'c', which is no factor"),
+        ({"start": [0, 1]}, "must map each factor"),
+        ({"tolerance": 0}, "positive number"),
+        ({"tolerance": 1, "goal": "explore"}, "minimize or maximize"),
+        ({"common_seeds": "no"}, "common_seeds"),
+    ],
+)
+def test_bad_options_are_refused_with_their_cause(options, cause):
+    with pytest.raises(rsm.InputError, match=cause):
+        rsm.Study(None, {"a": (0, 1), "n": rsm.Factor(1, 5, integer=True)}, budget=50, **options)
+
+
+@pytest.mark.parametrize("constrained", [False, True])
+def test_the_gap_matches_exact_draws_on_a_grid(constrained):
+    rng = np.random.default_rng(0)
+    x = np.repeat(rng.random((25, 2)), 2, axis=0)
+    objective = fit(collapse(x, mean(*x.T) + rng.normal(0, 0.1, 50)))
+    constraints = [Constraint(fit(collapse(x, x[:, 0] + rng.normal(0, 0.1, 50))), (0.6, None))] * constrained
+    knowledge = Knowledge(Space(SQUARE), objective, constraints, Failures(x, np.zeros(50, bool)), False)
+    point = np.array([0.7, 0.5])
+    grid = np.vstack([point, np.dstack(np.mgrid[0:1:31j, 0:1:31j]).reshape(-1, 2)])
+    draws = objective.sample(grid, 2000, rng)
+    allowed = constraints[0].model.sample(grid, 2000, rng) >= 0.6 if constrained else True
+    regrets = draws[:, 0] - np.where(allowed, draws, np.inf).min(1)
+    assert 0.89 < np.mean(regrets <= gap(knowledge, 1, point)) < 0.995  # three standard errors of its 120 draws
+
+
+def test_a_tolerance_stops_the_search_and_a_tighter_one_goes_on(tmp_path):
+    loose = run(tmp_path, budget=300, tolerance=0.02)
+    assert loose.stop_reason == "the gap came within the tolerance" and loose.runs.sizes["run"] < 150
+    assert loose.optimum.runs == 30 and mean(**loose.optimum.x) <= loose.optimum.gap <= 0.02
+    assert f"is better by more than {loose.optimum.gap:.3g}" in words(loose)
+    assert run(tmp_path, budget=300, tolerance=0.05).runs.sizes["run"] == loose.runs.sizes["run"]
+    tight = run(tmp_path, budget=300, tolerance=1e-7)
+    assert (tight.stop_reason, tight.runs.sizes["run"]) == ("the budget is spent", 300)

@@ -1,0 +1,107 @@
+"""The local search, and the scales that it learns."""
+
+import numpy as np
+import pytest
+
+import rsm
+from rsm.goals.descent import Descend
+from rsm.goals.knowledge import Knowledge
+from rsm.model.components import Component
+from rsm.model.failures import Failures
+from rsm.model.fitting import STURDY, fit
+from rsm.model.likelihoods.base import Observations
+from rsm.model.likelihoods.normal import Normal
+from rsm.model.links import Identity
+from rsm.model.mixture import Mixture
+from rsm.model.noise import Noise, plain_structure
+from rsm.model.process import Process
+from rsm.model.sharing import Pooling, Sharing
+from rsm.model.sites import collapse
+from rsm.space.design import simplex
+from rsm.space.sampling import short_of_bounds
+from rsm.space.space import Space
+
+NAMES = [f"x{i}" for i in range(8)]
+
+
+def recommended(directory, simulate, factor, **options):
+    def named(seed, **x):
+        return simulate(np.array(list(x.values())), np.random.default_rng(seed))
+
+    result = rsm.Study(named, dict.fromkeys(NAMES, factor), **options).run(directory, workers=0, progress=False)
+    return np.array(list(result.study.recommendation.x.values()))
+
+
+@pytest.mark.parametrize(("runs", "d"), [(4, 3), (9, 8), (16, 13), (61, 60), (12, 2)])
+def test_a_simplex_is_centred_and_exactly_orthogonal(runs, d):
+    design = simplex(runs, d, np.random.default_rng(runs))
+    np.testing.assert_allclose(design.mean(0), 0, atol=1e-12)
+    np.testing.assert_allclose(design.T @ design / runs, np.eye(d), atol=1e-12)
+
+
+def test_moves_stop_short_of_the_bounds_and_small_ones_stay_as_they_are():
+    rng = np.random.default_rng(0)
+    centre, moves = rng.uniform(0.1, 0.9, 1000), rng.normal(size=1000)
+    assert np.abs(short_of_bounds(centre, moves) - 0.5).max() < 0.5
+    np.testing.assert_allclose(short_of_bounds(centre, 1e-3 * moves), centre + 1e-3 * moves, atol=1e-5)
+
+
+def test_a_log_like_scale_is_learned_for_the_factors_that_have_one():
+    rng = np.random.default_rng(0)
+    x = rng.random((200, 8))
+    y = (np.log(0.02 + x[:, :2]) ** 2).sum(1) + (8 * (x[:, 2:] - 0.4) ** 2).sum(1) + rng.normal(0, 0.05, 200)
+    bends = fit(collapse(x, y), options=STURDY).components[0].process.parameters[9:17]
+    np.testing.assert_allclose(bends, [np.log(0.02 / 1.02)] * 2 + [0] * 6, atol=0.3)
+
+
+def design_width(sharing):
+    """Of the design that follows a few earlier ones about the optimum, for runs whose noise is known."""
+    rng = np.random.default_rng(0)
+    x = np.vstack([0.5 + width * simplex(12, 8, rng) for width in [0.12, 0.04, 0.01]])
+    sites = collapse(x, np.square(x - 0.5).sum(1), seeds=np.arange(len(x)) // 12)
+    values = Pooling(sites, sharing).pool(sites.runs, np.ones(len(x)))
+    seen = Observations(sites, Normal(), Identity(), values, Noise(1.0), sharing=sharing)
+    process = Process(plain_structure(x), np.log([0.3] * 8 + [4]), values)
+    model = Mixture([Component(seen, process)], np.ones(1))
+    knowledge = Knowledge(Space(dict.fromkeys(NAMES, (0, 1))), model, [], Failures(x, np.zeros(len(x), bool)), False)
+    return Descend("minimize").designs(knowledge, 12, rng)[0].std(0).mean()
+
+
+def test_designs_are_tight_where_a_seeds_runs_are_smooth_and_wide_where_they_are_a_staircase():
+    smooth, stairs = (Sharing(offset=0, varying=0.9999, length=0.5, power=power) for power in (2, 0.7))
+    assert 1.5 * design_width(smooth) < design_width(stairs)
+
+
+@pytest.mark.parametrize("common_seeds", [False, True])
+def test_an_optimum_beside_walls_is_found(tmp_path, common_seeds):
+    def simulate(x, rng):
+        return (x * rng.exponential(size=8) / 2 + 1 / x).sum()
+
+    x = recommended(tmp_path, simulate, (0.01, 10), budget=400, common_seeds=common_seeds)
+    assert (x / 2 + 1 / x).sum() - 8 * 2**0.5 < 1  # a setting at random loses over 10
+
+
+def test_a_sawtooth_without_noise_is_followed_to_its_teeth(tmp_path):
+    def simulate(x, rng):
+        return rng.permutation(x - 0.8 * np.floor(x) + 0.1 * (x - 4) ** 2).sum()  # its rounding differs with the seed
+
+    x = recommended(tmp_path, simulate, (0, 10), budget=500)
+    assert np.mean(x % 1) < 0.2  # a smooth model would leave 0.5
+
+
+def test_the_search_moves_along_a_constraint(tmp_path):
+    weights = np.linspace(1, 4, 8)
+
+    def simulate(x, rng):
+        return {"cost": weights @ x, "wait": (1 / x).sum() + rng.normal(0, 0.2)}
+
+    x = recommended(tmp_path, simulate, (0.2, 5), response="cost", constraints={"wait": (None, 8)}, budget=400)
+    assert (1 / x).sum() < 8.1 and weights @ x < 1.1 * np.sqrt(weights).sum() ** 2 / 8  # by Lagrange
+
+
+def test_sixty_factors_are_taken_and_more_refused(tmp_path):
+    factors = {f"x{i}": (0, 1) for i in range(60)}
+    study = rsm.Study(lambda seed, **x: sum(x.values()), factors, budget=220, common_seeds=True)
+    assert sum(study.run(tmp_path, workers=0, progress=False).study.recommendation.x.values()) < 22
+    with pytest.raises(rsm.InputError, match="limit of 60"):
+        rsm.Study(None, factors | {"one more": (0, 1)}, budget=500)
