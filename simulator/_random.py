@@ -19,13 +19,18 @@ def check_seed(seed: int) -> int:
 
 def new_state(seed: int, stream: int = 0) -> np.ndarray:
     """Make a generator's state, shape (4,). Different streams of one seed are independent."""
-    return new_states(seed, stream, 1)[0]
+    return np.random.SeedSequence(check_seed(seed), spawn_key=(stream,)).generate_state(4, np.uint64)
 
 
-def new_states(seed: int, stream: int, count: int) -> np.ndarray:
-    """Make `count` independent generators' states, shape (count, 4). Adding one leaves the others as they are."""
-    sequence = np.random.SeedSequence(check_seed(seed), spawn_key=(stream,))
-    return sequence.generate_state(4 * count, np.uint64).reshape(count, 4)
+@jit
+def restart(state: np.ndarray, key: np.uint64) -> np.uint64:
+    """Fill a state from a key by SplitMix64 (Steele, Lea and Flood 2014), and return the key for the next state."""
+    for position in range(4):
+        key += np.uint64(0x9E3779B97F4A7C15)
+        mixed = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state[position] = mixed ^ (mixed >> np.uint64(31))
+    return key
 
 
 @jit

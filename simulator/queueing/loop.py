@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from simulator._jit import inline, jit
-from simulator._random import exponential, gamma, normal
+from simulator._random import bits, exponential, gamma, normal, restart
 from simulator._records import NONE
 from simulator.learning.state import FIXED, Learners
 from simulator.learning.steps import LEAVE, reward, route
@@ -43,18 +43,18 @@ def advance(system: System, learners: Learners, until: float, events: int) -> in
             job = clock.free_job
             node = draw(system.entries, 0, len(system.entries), system.arrival_random)
             clock.free_job = jobs[job].next
-            jobs[job].entered, jobs[job].entry = now, node
+            jobs[job].entered, jobs[job].entry, jobs[job].key = now, node, bits(system.job_random)
             clock.arrivals += 1
             clock.next_arrival = now + exponential(system.arrival_random) / clock.arrival_rate
         elif slot < clock.servers:
             if has_agents and learners.settings[0].free_hop == NONE:
                 return OUT_OF_HOPS
             job, served = system.slots[slot].job, system.slots[slot].node
-            random = system.routing_random[served]
+            _next_stream(system, job)
             if has_agents:
-                node = route(learners, queues, served, jobs[job], now, random)
+                node = route(learners, queues, served, jobs[job], now, system.visit_random)
             else:
-                node = draw(system.routes, queues[served].first_column, queues[served].columns, random)
+                node = draw(system.routes, queues[served].first_column, queues[served].columns, system.visit_random)
             _finish_service(system, slot, now)
         else:
             _break_or_repair(system, slot, now)
@@ -70,6 +70,16 @@ def advance(system: System, learners: Learners, until: float, events: int) -> in
             entry.finished += 1
             jobs[job].next, clock.free_job = clock.free_job, job
     return PAUSED
+
+
+@inline
+def _next_stream(system: System, job: int) -> None:
+    """Give the job's next service or choice of route a stream of its own.
+
+    A job that another setting sends elsewhere then changes no other job's random numbers. With one stream for each
+    station it would shift all the later ones at two stations, and runs on one seed would soon have little in common.
+    """
+    system.jobs[job].key = restart(system.visit_random, system.jobs[job].key)
 
 
 @inline
@@ -118,11 +128,11 @@ def _start_service(system: System, slot: int, job: int, now: float) -> None:
     wait = now - system.jobs[job].queued
     queue.waited += wait
     queue.recent_wait += SMOOTHING * (wait - queue.recent_wait)
-    random = system.service_random[server.node]
+    _next_stream(system, job)
     if queue.distribution == EXPONENTIAL:
-        work = exponential(random)
+        work = exponential(system.visit_random)
     else:
-        work = _other_work(queue.distribution, system.stations[server.node].shape, random)
+        work = _other_work(queue.distribution, system.stations[server.node].shape, system.visit_random)
     server.job, server.work = job, work
     schedule(system.calendar, slot, _end_of(work, queue.service_time, now))
 

@@ -98,8 +98,8 @@ def simulate(
     until, warmup : float
         `summary` and `nodes` are measured from `warmup` to `until`.
     seed : int
-        The same seed gives the same result. Arrivals, breakdowns, and each station's service and routing have their
-        own streams, so runs that share a seed show the effect of a change with less noise.
+        The same seed gives the same result. Arrivals, breakdowns, and each service and choice of route have their own
+        streams, so runs that share a seed show the effect of a change with less noise.
     snapshots : int
         The number of equal intervals in `history`. It has no effect on the other results.
     max_jobs : int

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator._random import new_state, new_states
+from simulator._random import new_state
 from simulator._records import record
 from simulator.learning.steps import LEAVE
 from simulator.network.model import DISTRIBUTIONS, Network
@@ -51,7 +51,7 @@ STATION = record(  # what a service seldom needs
     failed="?",
 )
 SLOT = record(node="u4", job="u4", next="u4", work="f8")  # work left, in mean services, while the node is down
-JOB = record(entered="f8", queued="f8", entry="u4", hop="u4", next="u4")
+JOB = record(entered="f8", queued="f8", key="u8", entry="u4", hop="u4", next="u4")
 
 
 class System(NamedTuple):
@@ -65,12 +65,11 @@ class System(NamedTuple):
     calendar: np.ndarray
     entries: Any  # COLUMN: where outside jobs arrive
     routes: Any  # COLUMN: fixed routing
-    # With separate streams, runs on one seed differ only as their settings do: they have the same arrivals and
-    # breakdowns, and each station's nth service and nth choice of route take the same random numbers.
+    # With separate streams, runs on one seed have the same arrivals and breakdowns however their jobs are routed.
     arrival_random: np.ndarray
     failure_random: np.ndarray
-    service_random: np.ndarray  # (nodes, 4)
-    routing_random: np.ndarray  # (nodes, 4)
+    job_random: np.ndarray  # gives each job its key
+    visit_random: np.ndarray  # is started anew for each service and each choice of route
 
 
 def new_system(network: Network, seed: int) -> System:
@@ -110,8 +109,8 @@ def new_system(network: Network, seed: int) -> System:
         routes=np.array([column for table in tables for column in table], COLUMN),
         arrival_random=new_state(seed, 0),
         failure_random=new_state(seed, 1),
-        service_random=new_states(seed, 2, network.nodes),
-        routing_random=new_states(seed, 3, network.nodes),
+        job_random=new_state(seed, 2),
+        visit_random=new_state(seed, 3),
     )
     return with_arrival_rates(system, network.arrival)
 

@@ -175,6 +175,15 @@ def test_a_change_at_one_station_leaves_the_random_numbers_of_the_others_alone()
     assert slow["wait"][2] > 2 * fast["wait"][2]
 
 
+def test_runs_on_one_seed_stay_alike_when_a_few_jobs_are_routed_otherwise():
+    def wait(share, seed):
+        network = Network(arrival=[1, 0, 0], service=[9, 0.7, 0.7], routing=[[0, share, 1 - share], [0] * 3, [0] * 3])
+        return simulate(network, until=1000, warmup=0, seed=seed, snapshots=1).summary["wait"]
+
+    waits = np.array([[wait(0.5, seed), wait(0.52, seed)] for seed in range(40)])
+    assert np.corrcoef(waits.T)[0, 1] > 0.9
+
+
 def test_history_adds_up_to_the_summary():
     run = simulate(simulator.bbv(20), simulator.Sarsa(), until=400, warmup=100, seed=0, snapshots=8)
     measured = run.history.sel(time=slice(101, None))
