@@ -1,5 +1,7 @@
 """The search over many factors: walk downhill on a model of the nearby runs, and ask it which design would help."""
 
+from functools import partial
+
 import numpy as np
 from scipy.stats import loguniform
 
@@ -12,6 +14,7 @@ from rsm.model.surrogate import Surrogate
 from rsm.space.design import design_size, even_parts, simplex
 from rsm.space.sampling import cloud, short_of_bounds
 from rsm.space.search import Lines
+from rsm.space.space import Space
 
 _MOVES = 5  # of one walk
 _REACH = 0.15  # of each range: how far a walk may lead from the best site
@@ -40,7 +43,7 @@ class Descend(Optimise):
         """From the best site to where the prediction, less a share of the doubt about the gain, is best."""
         space, rng = knowledge.space, np.random.default_rng(0)
         origin = point = self._best_sites(knowledge)[0]
-        low, high = short_of_bounds(origin, np.array([[-_REACH], [_REACH]]))
+        low, high = _step(space, origin, np.array([[-_REACH], [_REACH]]))
         if to_bounds:
             low, high = np.where(origin < _NEAR_BOUND, 0, low), np.where(origin > 1 - _NEAR_BOUND, 1, high)
 
@@ -70,7 +73,7 @@ class Descend(Optimise):
         """Close about the best site, and about the end of a walk from it."""
         centres = np.vstack([self._best_sites(knowledge)[0], self._walk(knowledge)])
         moves = np.hstack([cloud(np.zeros_like(centres), radius, _CLOUD, rng) for radius in _RADII])
-        return knowledge.space.snap(np.vstack([centres, *short_of_bounds(centres[:, None], moves)]))
+        return np.vstack([centres, *map(partial(_step, knowledge.space), centres, moves)])
 
     def designs(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> list[Array]:
         """Orthogonal ones about the end of a walk, each at the width that teaches most.
@@ -79,11 +82,11 @@ class Descend(Optimise):
         """
         space = knowledge.space
         if knowledge.deterministic:
-            return [space.snap(self._poll(knowledge, runs, rng))]
+            return [self._poll(knowledge, runs, rng)]
         lines, found = Lines(space, self._walk(knowledge)), []
         for size in even_parts(runs, design_size(len(space))):
             shape = simplex(size, len(space), rng)
-            options = [np.unique(space.snap(short_of_bounds(lines.centre, w * shape)), axis=0) for w in _WIDTHS]
+            options = [np.unique(_step(space, lines.centre, width * shape), axis=0) for width in _WIDTHS]
             found.append(max(options, key=lambda design: _lesson(knowledge, lines, design)))
         return found
 
@@ -94,9 +97,13 @@ class Descend(Optimise):
         """
         (best, *others), d, count = self._best_sites(knowledge), len(knowledge.space), int(_POLLED * runs)
         strides = rng.choice([-1, 1], (count, 1)) * loguniform(*_POLL_STRIDES).rvs((count, 1), random_state=rng)
-        moved = short_of_bounds(best, strides * np.eye(d)[np.resize(rng.permutation(d), count)])
+        moved = _step(knowledge.space, best, strides * np.eye(d)[np.resize(rng.permutation(d), count)])
         crossed = [np.where(rng.random(d) < 0.5, best, other) for other in others[: int(_CROSSED * runs)]]
         return np.vstack([moved, *crossed])
+
+
+def _step(space: Space, centre: Array, moves: Array) -> Array:
+    return space.moved(centre, short_of_bounds(centre, moves))
 
 
 def _lesson(knowledge: Knowledge, lines: Lines, design: Array) -> float:

@@ -12,6 +12,7 @@ from rsm.space.search import Lines, survey_size
 LEVEL = 0.95
 _DRAWS = 120  # of the surface, so that six lie beyond the level
 _RIVALS = 250  # the likeliest of a first look, which each draw is then asked about
+_ON_THE_BOUND = 1e-3  # of a constrained response's spread: a draw may miss a known value by this much
 _AT_ONCE = 600  # points, so that memory stays small
 _CLOUDS = 0.3, 0.1, 0.03  # radii about the setting
 
@@ -35,7 +36,9 @@ def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
 
 def _loss(knowledge: Knowledge, sign: float, objective: Path, others: list[Path], points: Array) -> Array:
     """In one draw. It is infinite where a setting breaks a constraint there, or fails too often."""
-    met = [rule.excess(other(points)) == 0 for rule, other in zip(knowledge.constraints, others, strict=True)]
+    met = [
+        rule.excess(other(points)) < _ON_THE_BOUND for rule, other in zip(knowledge.constraints, others, strict=True)
+    ]
     allowed = np.all([knowledge.failures.trusted(points), *met], axis=0)
     return np.where(allowed, sign * objective(points), np.inf)
 

@@ -120,10 +120,16 @@ class Planner:
         )
 
     def _reached(self, survey: Survey) -> str | None:
-        """A goal is judged on the whole space, whatever part the round keeps to."""
+        """A goal is judged on the whole space, whatever part the round keeps to.
+
+        The quick models are surer than those of the findings will be, so a tolerance is checked with those too.
+        """
         goal = self.problem.goal
         everywhere = self._modeller.knowledge(survey, focused=False) if goal.may_stop else None
-        return goal.reached(everywhere) if everywhere else None
+        reason = goal.reached(everywhere) if everywhere else None
+        if everywhere and reason and self.problem.tolerance:
+            return goal.reached(self._modeller.thorough(everywhere))
+        return reason
 
     def _conclude(self, history: History, reason: str | None) -> Plan:
         """Fresh runs at the recommendation, then at today's settings, and then the end."""

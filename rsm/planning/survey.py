@@ -1,5 +1,6 @@
 """A study's runs by site, and models of them that are cheap enough for every round."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from rsm.checks import Array
 from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
-from rsm.model.fitting import AUTOMATIC, STURDY, fit
+from rsm.model.fitting import AUTOMATIC, STURDY, Effort, fit
 from rsm.model.sharing import same_seed
 from rsm.model.sites import SAME, Sites, collapse, group
 from rsm.model.surrogate import Surrogate
@@ -103,6 +104,12 @@ class Modeller:
             fitted = self._fit(runs, survey.response, local, focused)
             return (fitted.near or fitted.everywhere) if fitted else None
         return self._update(tuned.near if focused and tuned.near else tuned.everywhere, runs, survey.response, local)
+
+    def thorough(self, quick: Knowledge) -> Knowledge:
+        """Of the same runs, with the parameters integrated over, as the findings will have it."""
+        objective, *others = (fit(model.sites, Effort("gibbs", self._problem.seed)) for model in quick.models)
+        constraints = list(map(Constraint, others, self._problem.constraints.values()))
+        return replace(quick, objective=objective.sharpened(), constraints=constraints)
 
     def _fit(self, runs: Runs, response: str, local: bool, focused: bool = True) -> _Models | None:
         everywhere = self._update(None, runs, response, local)

@@ -54,8 +54,8 @@ def as_frame(table: Any, response: str, encoding: str) -> pd.DataFrame:
 
 
 def other_columns(frame: pd.DataFrame, taken: list[str | None]) -> list[str]:
-    """The columns not taken, if they all look like factors."""
-    names = [columns.find(frame, name) for name in frame.columns if name not in taken]
+    """The columns not taken, but for the seeds, if they all look like factors."""
+    names = [columns.find(frame, name) for name in frame.columns if name not in [*taken, _record(frame, "seed")]]
     doubts = {name: "a label" if name in RESERVED[2:] else columns.suspicion(frame, name) for name in names}
     for name, doubt in doubts.items():
         if doubt:

@@ -25,7 +25,7 @@ class Lines:
     def __init__(self, space: Space, centre: Array) -> None:
         self._space, self.centre = space, centre
         moves = np.eye(len(space))[:, None] * np.r_[_STRIDES, -_STRIDES][:, None]
-        self._lines = np.where(moves != 0, space.snap(centre + moves), centre)
+        self._lines = np.where(moves != 0, space.moved(centre, centre + moves), centre)
         self.points = np.vstack([centre, *self._lines])
 
     def by_factor(self, values: Array) -> Array:

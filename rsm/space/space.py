@@ -130,6 +130,12 @@ class Space:
         ends = [axis.around(unit, reach) for axis, unit in zip(self.axes.values(), point, strict=True)]
         return np.clip(np.transpose(ends), 0, 1)
 
+    def moved(self, centre: Array, targets: Array) -> Array:
+        """Runnable points near ``targets``. A factor that is to leave the centre at all does so by a level at least."""
+        below, above = self.around(centre, 0)
+        up, down = np.maximum(targets, above), np.minimum(targets, below)
+        return self.snap(np.select([targets > centre, targets < centre], [up, down], centre))
+
     def box(self, region: Region | None) -> Array:
         """A region as a box. Factors that it does not name keep their whole range."""
         named = Space(region).factors if region else {}

@@ -89,6 +89,17 @@ def test_a_sawtooth_without_noise_is_followed_to_its_teeth(tmp_path):
     assert np.mean(x % 1) < 0.2  # a smooth model would leave 0.5
 
 
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_factors_with_few_levels_are_moved_too(tmp_path, noise):
+    best, factors = np.arange(14) % 3, {f"x{i}": rsm.Factor(0, 2, integer=True) for i in range(14)}
+
+    def simulate(seed, **x):
+        return np.abs(list(x.values()) - best).sum() + np.random.default_rng(seed).normal(0, noise)
+
+    result = rsm.Study(simulate, factors, budget=300).run(tmp_path, workers=0, progress=False)
+    assert list(result.study.recommendation.x.values()) == best.tolist()
+
+
 def test_the_search_moves_along_a_constraint(tmp_path):
     weights = np.linspace(1, 4, 8)
 

@@ -187,14 +187,17 @@ def test_two_hundred_workers_still_learn_in_rounds(run):
     assert np.median(np.hypot(late["a"] - 0.3, late["b"] - 0.6)) < 0.15
 
 
+@pytest.mark.parametrize("today", [False, True])
 @pytest.mark.parametrize("d", [1, 3, 12])
-def test_the_smallest_budget_works_and_is_kept(run, d):
+def test_the_smallest_budget_works_and_is_kept(run, d, today):
     factors = {f"x{i}": (0, 1) for i in range(d)}
+    options = {"start": dict.fromkeys(factors, 0.9), "common_seeds": True} if today else {}
     with pytest.raises(rsm.InputError, match="too small") as refusal:
-        rsm.Study(None, factors, budget=2)
+        rsm.Study(None, factors, budget=2, **options)
     budget = int(str(refusal.value).split()[-1])
-    result = run(lambda seed, **x: sum(x.values()) + 0.01 * noise(seed), factors, budget=budget)
+    result = run(lambda seed, **x: sum(x.values()) + 0.01 * noise(seed), factors, budget=budget, **options)
     assert result.runs.sizes["run"] == budget and result.optimum.confirmed
+    assert not today or result.optimum.gain.runs == 3
 
 
 def test_fresh_runs_that_contradict_the_model_are_reported(tmp_path):

@@ -150,7 +150,7 @@ def test_r2_gives_no_credit_for_a_seeds_luck():
 def test_a_tables_seed_column_sharpens_its_comparisons():
     x, y, seeds, _ = table(2, offset=1, own=0.05)
     frame, there = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y, "Seed": seeds}), {"a": 0.5, "b": 0.5}
-    paired, blind = (rsm.fit(f, "y", factors=["a", "b"], goal="minimize") for f in (frame, frame.drop(columns="Seed")))
+    paired, blind = (rsm.fit(f, "y", goal="minimize") for f in (frame, frame.drop(columns="Seed")))
     truth = np.diff(surface(np.array([list(paired.optimum.x.values()), [0.5, 0.5]]))).item()
     lower, upper = paired.compare(there).interval
     assert lower < truth < upper and upper - lower < np.ptp(blind.compare(there).interval) / 4

@@ -58,7 +58,7 @@ def test_variants_give_the_clean_files_runs(tmp_path, content, options):
         (CLEAN + "Total,4500,9.9\n", {}, "line 6, column 'rate'"),
         ("Title\n" + CLEAN.replace("800", "8,00"), {}, "line 4"),
         ("rate;cost\n1,200;3\n2,500;4\n", {}, "--decimal"),
-        (CLEAN.replace("size", "Seed"), {}, "'Seed' looks like.*--factors rate"),
+        (CLEAN.replace("size", "RNG seed"), {}, "'RNG seed' looks like.*--factors rate"),
         (CLEAN.replace("size", "RunOrder"), {}, "'RunOrder' looks like"),
         ("who,rate,cost\nann,1,2\nbo,2,3\n", {}, "'who' looks like a label"),
         ("k,rate,cost\n" + "".join(f"{i},{i % 3},{i}\n" for i in range(9)), {}, "'k' looks like a run number"),
