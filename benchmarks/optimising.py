@@ -7,7 +7,10 @@ import functools
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 import problems
@@ -15,6 +18,7 @@ from threadpoolctl import threadpool_limits
 
 import rsm
 
+FIRST_SEED = 1000  # the defaults were chosen on lower ones
 BUDGETS = {
     "headline": {"branin": 200, "hartmann6": 500},
     "others": {"kink": 120, "camel": 120, "rosenbrock": 240, "ackley": 240, "friedman": 300},
@@ -36,9 +40,19 @@ def study(name: str, budget: int, seed: int) -> rsm.Result:
         return made.run(directory, workers=0, progress=False)
 
 
+def optimum(name: str, budget: int, seed: int) -> rsm.Optimum:
+    return study(name, budget, seed).optimum
+
+
+def over_seeds(function: Callable[[str, int, int], Any], name: str, budget: int, seeds: int) -> list[Any]:
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(functools.partial(function, name, budget), range(FIRST_SEED, FIRST_SEED + seeds)))
+
+
 def ours(name: str, budget: int, seed: int) -> tuple[dict[str, float], float]:
-    best = study(name, budget, seed).optimum
-    return best.x, best.mean
+    """The setting that the study confirmed, and the mean of its fresh runs."""
+    recommendation = study(name, budget, seed).study.recommendation
+    return recommendation.x, float(np.mean(list(recommendation.fresh.values())))
 
 
 def optuna(sampler: str, replicates: int, name: str, budget: int, seed: int) -> tuple[dict[str, float], float]:
@@ -66,9 +80,7 @@ def regret(which: str = "headline") -> None:
     """The true regret of the recommended point, and by how much its reported value flatters it; medians of 24 seeds."""
     for name, budget in BUDGETS[which].items():
         for label, method in METHODS.items():
-            true, said = np.transpose(
-                [(truth(name, x), value) for x, value in (method(name, budget, seed) for seed in range(24))]
-            )
+            true, said = np.transpose([(truth(name, x), value) for x, value in over_seeds(method, name, budget, 24)])
             print(
                 f"{name}, {budget} runs, {label}: regret {np.median(true) - problems.PROBLEMS[name].minimum:.3f}, "
                 f"flattered by {np.median(true - said):.3f}",
@@ -78,7 +90,7 @@ def regret(which: str = "headline") -> None:
 
 def coverage() -> None:
     """How often the 95% interval at the optimum holds the true mean there."""
-    found = [study("branin", 200, seed).optimum for seed in range(100)]
+    found = over_seeds(optimum, "branin", 200, 100)
     print(f"Branin: {sum(best.interval[0] <= truth('branin', best.x) <= best.interval[1] for best in found)} of 100")
 
 

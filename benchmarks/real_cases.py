@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import problems
 from scipy.special import ndtr
 
 SQUARE = {"a": (0.0, 1.0), "b": (0.0, 1.0)}
@@ -294,6 +295,16 @@ def log_normal(sigma, seed):
     """With a mean of 1."""
     return np.random.default_rng(seed).lognormal(-(sigma**2) / 2, sigma)
 
+
+def branin(a, b):
+    return problems.branin(np.array([[a, b]])).item()
+
+
+def noisy_branin(a, b, seed):
+    return {"y": problems.noisy("branin", np.array([[a, b]]), 1, np.random.default_rng(seed)).item()}
+
+
+SMOOTH = {"branin": Case(noisy_branin, SQUARE, 200, branin, problems.PROBLEMS["branin"].minimum, 0.1)}
 
 CALIBRATION = {
     "log-normal": Case(lambda a, b, seed: {"y": lifted(a, b) * log_normal(1.5, seed)}, SQUARE, 100, lifted, 1, 1),

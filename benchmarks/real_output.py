@@ -1,6 +1,7 @@
 """Default studies of output as simulations really return it: how good the answer is, and whether it is honest.
 
 python benchmarks/real_output.py answers [SEEDS] [others | CASE...] | intervals [SEEDS] | constraints [SEEDS]
+python benchmarks/real_output.py unshared [SEEDS]
 """
 
 import functools
@@ -11,18 +12,20 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
-from real_cases import CALIBRATION, CASES, CONSTRAINED, OTHERS, Case
+from real_cases import CALIBRATION, CASES, CONSTRAINED, OTHERS, SMOOTH, Case
 from scipy import stats
 
 import rsm
 
 FIRST_SEED = 1000  # the defaults were chosen on lower ones
-EVERY_CASE = CASES | OTHERS | CALIBRATION | CONSTRAINED
+ROUNDING = 1e-3  # of `enough`: the cases state their best value to about this
+EVERY_CASE = CASES | OTHERS | SMOOTH | CALIBRATION | CONSTRAINED
 
 
-def study(case: Case, seed: int) -> rsm.Result:
+def study(case: Case, seed: int, **options: Any) -> rsm.Result:
     factors = {name: rsm.Factor(low, high, integer=isinstance(low, int)) for name, (low, high) in case.factors.items()}
-    made = rsm.Study(case.simulate, factors, response="y", constraints=case.constraints, budget=case.budget, seed=seed)
+    options |= {"response": "y", "constraints": case.constraints, "budget": case.budget, "seed": seed}
+    made = rsm.Study(case.simulate, factors, **options)
     with tempfile.TemporaryDirectory() as folder:
         return made.run(folder, workers=0, progress=False)
 
@@ -71,22 +74,28 @@ def answer(name: str, seed: int) -> tuple[float, ...]:
     case = EVERY_CASE[name]
     best = study(case, seed).optimum
     peers = (regret(case, tpe_answer(case, seed, replicates)) for replicates in (1, 4))
-    return regret(case, best.x), holds(best.interval, case.truth(**best.x)), *peers
+    return regret(case, best.x), holds(best.interval, case.truth(**best.x)), best.gap / case.enough, *peers
 
 
 def answers(seeds: str = "20", *names: str) -> None:
     """How many answers are good enough, beside Optuna's TPE at the better of 1 and 4 runs a trial."""
-    totals = []
-    for name in OTHERS if names == ("others",) else names or CASES:
-        regrets, held, *peers = over_seeds(answer, name, seeds)
-        totals.append([np.mean(regrets <= 1), held.mean(), max(np.mean(peer <= 1) for peer in peers)])
-        good, _, tpe = np.round(np.multiply(totals[-1], len(held)))
+    totals, all_regrets, all_gaps = [], [], []
+    for name in OTHERS if names == ("others",) else names or CASES | SMOOTH:
+        regrets, held, gaps, *peers = over_seeds(answer, name, seeds)
+        shares = [np.mean(regrets <= 1), held.mean(), max(np.mean(peer <= 1) for peer in peers)]
+        good, _, tpe = np.round(np.multiply(shares, len(held)))
+        totals += [shares] * (name not in SMOOTH)
+        all_regrets.append(regrets)
+        all_gaps.append(gaps)
         print(
             f"{name:18} good enough {good:.0f}/{seeds} (TPE {tpe:.0f}); interval held {held.sum():.0f}; "
-            f"regret/enough: median {np.median(regrets):.2g}, worst {regrets.max():.2g}",
+            f"regret/enough: median {np.median(regrets):.2g}, worst {regrets.max():.2g}; "
+            f"within the gap {np.sum(regrets <= gaps + ROUNDING)}; median gap/enough {np.median(gaps):.2g}",
             flush=True,
         )
     print("good enough {:.1%}; interval held {:.1%}; TPE good enough {:.1%}".format(*np.mean(totals, axis=0)))
+    within = np.mean(np.array(all_regrets) <= np.array(all_gaps) + ROUNDING)
+    print(f"regret within the gap {within:.1%}; median gap/enough {np.median(all_gaps):.2g}")
 
 
 def interval(name: str, seed: int) -> tuple[bool, bool, float, float]:
@@ -121,5 +130,26 @@ def constraints(seeds: str = "40") -> None:
         print(f"{name:22} called met {called.sum()}/{seeds}; of those, met {met[called].sum()}", flush=True)
 
 
+def with_and_without(name: str, seed: int) -> tuple[float, ...]:
+    """The noise follows the run's number, so seeds share none of it, and both studies meet the same luck."""
+    case = EVERY_CASE[name]
+    unshared = case._replace(simulate=lambda seed, run, luck=seed, **x: case.simulate(seed=10**6 * luck + run, **x))
+    found = [study(unshared, seed, common_seeds=common).optimum for common in (True, False)]
+    return *(regret(case, best.x) for best in found), holds(found[0].interval, case.truth(**found[0].x))
+
+
+def unshared(seeds: str = "40") -> None:
+    """What common seeds cost where the simulator shares no noise between them."""
+    ratios = []
+    for name in ("branin", "normal", "success", "skewed"):
+        common, own, held = over_seeds(with_and_without, name, seeds)
+        ratios.append(common.mean() / own.mean())
+        print(
+            f"{name:10} mean regret with / without {ratios[-1]:.2f}; interval held {held.sum():.0f}/{seeds}", flush=True
+        )
+    print(f"geometric mean {stats.gmean(ratios):.2f}")
+
+
 if __name__ == "__main__":
-    {"answers": answers, "intervals": intervals, "constraints": constraints}[sys.argv[1]](*sys.argv[2:])
+    parts = {"answers": answers, "intervals": intervals, "constraints": constraints, "unshared": unshared}
+    parts[sys.argv[1]](*sys.argv[2:])

@@ -32,4 +32,4 @@ def simulate(seed: int, **settings: float) -> dict[str, float]:
     return {**learned, "shortfall": 100 * (1 - learned["utility"] / optimal["utility"])}
 
 
-study = rsm.Study(simulate, factors, response="shortfall", goal="minimize", budget=1000, seed=0)
+study = rsm.Study(simulate, factors, response="shortfall", goal="minimize", common_seeds=True, budget=1000, seed=0)

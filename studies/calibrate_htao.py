@@ -39,4 +39,4 @@ def simulate(seed: int, **settings: float) -> dict[str, float]:
     return allocation.simulate(system, make_agents(**settings), episodes=1000, seed=seed).summary
 
 
-study = rsm.Study(simulate, factors, response="utility", goal="maximize", budget=1000, seed=0)
+study = rsm.Study(simulate, factors, response="utility", goal="maximize", common_seeds=True, budget=1000, seed=0)

@@ -14,14 +14,15 @@ def simulate(alpha: float, discount: float, momentum: float, zeta: float, seed: 
     return simulator.simulate(network, agents, until=3000, warmup=1000, seed=seed).summary
 
 
+factors = {
+    "alpha": rsm.Factor(0.001, 0.1, log=True),
+    "discount": (0.5, 0.9),
+    "momentum": (0.01, 0.5),
+    "zeta": rsm.Factor(0.001, 0.1, log=True),
+}
 study = rsm.Study(
     simulate,
-    factors={
-        "alpha": rsm.Factor(0.001, 0.1, log=True),
-        "discount": (0.5, 0.9),
-        "momentum": (0.01, 0.5),
-        "zeta": rsm.Factor(0.001, 0.1, log=True),
-    },
+    factors,
     response="response_time",
     goal="minimize",
     common_seeds=True,  # settings are compared on the same random numbers

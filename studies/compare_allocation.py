@@ -57,7 +57,7 @@ def resource_study(name: str) -> tuple[rsm.Study, Callable[..., Any]]:
         return run.summary["utility"] / run.summary["bound"]
 
     factors = {"alpha": rsm.Factor(0.003, 1, log=True), "trace_decay": (0, 0.95)}
-    return rsm.Study(simulate, factors, goal="maximize", budget=1000, seed=0), make_agents
+    return rsm.Study(simulate, factors, goal="maximize", common_seeds=True, budget=1000, seed=0), make_agents
 
 
 def calibrate(name: str, out: Path) -> Any:
