@@ -9,7 +9,7 @@ from rsm.checks import Array
 from rsm.model.components import Component, average
 from rsm.model.regimes.base import main_surface
 from rsm.model.sharing import inverse
-from rsm.model.sites import root_mean_square, spread_of
+from rsm.model.sites import root_mean_square
 from rsm.model.surrogate import Surrogate
 
 _SMALLEST_TAIL = 1e-15  # as close to 1 as a probability can be told from it
@@ -20,7 +20,8 @@ class Assessment:
     """Leave-one-out results. A site leaves with all its replicates; the parameters stay as they are.
 
     Where runs share seeds, a site's mean is net of the noise that the other runs on its seeds reveal. So R² gives no
-    credit for predicting a seed's luck.
+    credit for predicting a seed's luck. A site that is alone on its seed keeps all its noise and would drown the rest,
+    so in R² those that are noisier than most count by their precision.
 
     Attributes
     ----------
@@ -61,7 +62,9 @@ def assess(model: Surrogate) -> Assessment:
     (predicted, model_std), observed = mixture.pool(moments), average(np.array(means), mixture.weights)
     if first.seen.sharing:
         std, noise_std = _given_the_other_runs(first)
+        weights = np.square(np.minimum(np.median(noise_std) / noise_std, 1))
     else:
+        weights = None
         noise_std = (sites.std if sites.known else mixture.run_std(sites.x)) / np.sqrt(sites.count)
         std = np.hypot(model_std, noise_std)
     residuals = ndtri(np.clip(mixture.weights @ np.array(ranks), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
@@ -70,9 +73,9 @@ def assess(model: Surrogate) -> Assessment:
     return Assessment(
         press=sum_of_squares(observed - predicted),
         rmse=float(root_mean_square(observed - predicted)),
-        r2=explained(observed - predicted, observed),
-        r2_ceiling=max(0.0, explained(noise_std, observed)),
-        r2_log=None if logs is None else explained(logs[0] - logs[1], logs[0]),
+        r2=explained(observed - predicted, observed, weights),
+        r2_ceiling=max(0.0, explained(noise_std, observed, weights)),
+        r2_log=None if logs is None else explained(logs[0] - logs[1], logs[0], weights),
         coverage=float(np.mean(np.abs(residuals) <= ndtri(0.975))),
         observed=observed,
         predicted=predicted,
@@ -95,6 +98,9 @@ def sum_of_squares(errors: Array) -> float:
     return len(errors) * size * size
 
 
-def explained(errors: Array, values: Array) -> float:
+def explained(errors: Array, values: Array, weights: Array | None = None) -> float:
     """R²; 1 for a constant response, which leaves nothing to explain."""
-    return float(1 - (root_mean_square(errors) / spread_of(values)) ** 2) if np.ptp(values) else 1.0
+    if not np.ptp(values):
+        return 1.0
+    spread = root_mean_square(values - np.average(values, weights=weights), weights)
+    return float(1 - (root_mean_square(errors, weights) / spread) ** 2)
