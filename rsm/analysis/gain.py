@@ -23,13 +23,15 @@ def gain(model: Surrogate, space: Space, sign: float, start: Setting, recommenda
     runs = [np.clip([given[seed] for seed in (shared if paired else given)], -LARGEST, LARGEST) for given in by_seed]
     today = model.estimate(space.locate(start), runs[0])
     answer = model.estimate(space.locate(recommendation.x), runs[1])
-    correlation = 0.0
+    correlation, unrelated = 0.0, 1.0
     if paired and all(map(np.ptp, runs)):
-        correlation = float(np.prod([(values - values.mean()) / spread_of(values) for values in runs], axis=0).mean())
+        first, second = ((values - values.mean()) / spread_of(values) for values in runs)
+        correlation = float(np.mean(first * second))
+        unrelated = float(np.std(first - correlation * second))  # √(1 − correlation²), which would round badly near 1
 
     def reach(one: float, other: float) -> float:
         """√(one² + other² − 2 × correlation × one × other), without the squares."""
-        return float(np.hypot(one - correlation * other, np.sqrt(max(1 - correlation**2, 0)) * other))
+        return float(np.hypot(one - correlation * other, unrelated * other))
 
     difference = today.mean - answer.mean
     down = reach(today.mean - today.lower, answer.upper - answer.mean)

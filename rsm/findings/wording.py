@@ -15,6 +15,7 @@ from rsm.space.space import Setting
 
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
 _WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
+_UNNOTICED = 1e-6  # of the distance from the best response to the worst
 _BY_LUCK = 3  # standard errors by which the worst of many settings may miss its mean
 _TELLING = 10  # runs struck by chance, from which their settings say where that happens
 _PART = 0.7  # of a factor's range: runs that span less lie in a part of it
@@ -113,7 +114,8 @@ def _gain(found: Findings, gain: Comparison) -> str:
     low, high = sorted(sign * end for end in gain.interval)
     if low == high == 0:
         return "That is the same as with today's settings."
-    mean, lower, upper = (number(value, (high - low) / 10) for value in (sign * gain.difference, low, high))
+    resolution = max((high - low) / 10, abs(gain.difference) / 1000)
+    mean, lower, upper = (number(value, resolution) for value in (sign * gain.difference, low, high))
     source = f"from {_count(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
     amount = f"{mean} ({source})" if lower == upper else f"{mean} (95% interval {lower} to {upper}, {source})"
     if low > 0:
@@ -124,9 +126,10 @@ def _gain(found: Findings, gain: Comparison) -> str:
 
 def _gap(found: Findings, setting: Answer, gap: float) -> str:
     others = "setting that meets the constraints" if setting.constraints else "setting in these ranges"
-    by = f" by more than {number(gap, gap / 10)}" if gap else ""
-    text = f"With 95% probability, no {others} is better{by}."
-    if found.budget and not found.common_seeds and 0 < gap < _WITHIN_NOISE * setting.noise_std:
+    if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
+        return f"With 95% probability, no {others} is noticeably better."
+    text = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}."
+    if found.budget and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
         text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
     return text
 

@@ -35,11 +35,11 @@ def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
 
 
 def _loss(knowledge: Knowledge, sign: float, objective: Path, others: list[Path], points: Array) -> Array:
-    """In one draw. It is infinite where a setting breaks a constraint there, or fails too often."""
+    """In one draw. It is infinite where a setting breaks a constraint there, or probably fails too often."""
     met = [
         rule.excess(other(points)) < _ON_THE_BOUND for rule, other in zip(knowledge.constraints, others, strict=True)
     ]
-    allowed = np.all([knowledge.failures.trusted(points), *met], axis=0)
+    allowed = np.all([knowledge.failures.safety(points) > 0.5, *met], axis=0)
     return np.where(allowed, sign * objective(points), np.inf)
 
 

@@ -73,19 +73,20 @@ class _RunPosterior(Posterior):
         structure = guide_structure(sites.x, likelihood.level_std)
         rows, tangent = sites.sample(_MOST_RUNS), _Tangent.at(touching, seen, seen.run_noise(sites.x))
         x, std, seeds = sites.x[sites.site[rows]], tangent.run_std[sites.site[rows]], sites.seeds[rows]
-        super().__init__(
-            structure, Values(x, tangent.runs[rows], std**2), 0 if likelihood.knows_noise else _NOISE_SPREAD
-        )
-        self.independent = Posterior(structure, self.values, self.noise_spread)
+        noise_spread = 0 if likelihood.knows_noise else _NOISE_SPREAD
+        super().__init__(structure, Values(x, tangent.runs[rows], std**2), noise_spread)
+        self.independent = Posterior(structure, self.values, noise_spread)
+        self._most = 1 - likelihood.least_unshared
+
         self._pairs = later, earlier = np.nonzero(np.tril(seeds[:, None] == seeds, -1))
-        self._distances, self._scales = np.linalg.norm(x[later] - x[earlier], axis=1), std[later] * std[earlier]
+        self._distances = np.linalg.norm(x[later] - x[earlier], axis=1)
+        self._scales = std[later] * std[earlier]
+
         odds, first = priors.LOG_ODDS_OF_SHARING, structure.prior.shape[1]
         means, stds = np.transpose([odds, odds, priors.log_length(x.shape[1]), priors.LOGIT_SMOOTHNESS])
-        self.own, self._most = slice(first, first + len(means)), 1 - likelihood.least_unshared
-        self.prior_mean, self.prior_std = (
-            np.insert(self.prior_mean, first, means),
-            np.insert(self.prior_std, first, stds),
-        )
+        self.own = slice(first, first + len(means))
+        self.prior_mean = np.insert(self.prior_mean, first, means)
+        self.prior_std = np.insert(self.prior_std, first, stds)
 
     def sharing(self, own: Array) -> Sharing:
         """From its four parameters."""
@@ -125,18 +126,13 @@ def _adopt(
     seen: Observations, posterior: _RunPosterior, parameters: Array, touching: Array
 ) -> tuple[Observations, Pooling, Array]:
     """The observations under these parameters, their pooling, and where their tangents touch."""
-    sharing, run_noise = (
-        posterior.sharing(parameters[posterior.own]),
-        seen.run_noise.times(posterior.multiplier(parameters)),
-    )
-    pooling, structure, of_process = (
-        Pooling(seen.sites, sharing),
-        posterior.structure,
-        parameters[: posterior.own.start],
-    )
+    sharing = posterior.sharing(parameters[posterior.own])
+    run_noise = seen.run_noise.times(posterior.multiplier(parameters))
     seen = replace(seen, sharing=sharing, run_noise=run_noise, noise_spread=0.0)
+    pooling = Pooling(seen.sites, sharing)
     values = pooling.pool(*_Tangent.at(touching, seen, run_noise(seen.sites.x)))
-    seen, touching = _pooled(replace(seen, guide=Process(structure, of_process, values)), pooling, touching)
+    guide = Process(posterior.structure, parameters[: posterior.own.start], values)
+    seen, touching = _pooled(replace(seen, guide=guide), pooling, touching)
     return seen, pooling, touching
 
 
