@@ -181,7 +181,7 @@ class Fingerprint:
         return _hash(steps, code.co_varnames)
 
     def _digest(self, value: Any) -> str:
-        if value is None or type(value) in (bool, int, float, complex, bytes):
+        if value is None or value is np.ma.masked or type(value) in (bool, int, float, complex, bytes):
             return repr(value)
         if isinstance(value, str | PurePath):
             return repr(functools.reduce(lambda text, home: text.replace(f"{home}", "~"), self._movable, str(value)))

@@ -164,6 +164,30 @@ def test_runs_that_raise_hang_exit_crash_or_give_nan(tmp_path):
     assert os.listdir(pids) and not any(alive(int(pid)) for pid in os.listdir(pids))
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize(("leaving", "status"), [("sys.exit(3)", 3), ("return -1", 0), ("1 / 0", 1)])
+def test_a_fork_that_leaves_the_simulator_answers_for_no_run(folder, workers, leaving, status):
+    script = f"""
+        import os, sys, rsm
+        def simulate(a, seed):
+            if not (child := os.fork()):
+                {leaving}
+            return {{"y": a, "ended": os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])}}
+        rsm.Study(simulate, {{"a": (0, 1)}}, response="y", budget=13).run("out", workers={workers})
+    """
+    folder.write("s.py", script)
+    assert folder.python("s.py").returncode == 0
+    runs = rsm.load(folder.path / "out").runs
+    assert (runs["y"] == runs["a"]).all() and (runs["ended"] == status).all()
+
+
+@pytest.mark.parametrize("missing", [np.ma.masked, np.ma.masked_all(3).mean(), np.ma.array([7], mask=True), None])
+def test_a_missing_value_fails_its_run(tmp_path, missing):
+    study = rsm.Study(lambda a, seed: {"y": missing if a > 0.8 else 5 + a}, {"a": (0, 1)}, response="y", budget=15)
+    runs = study.run(tmp_path, workers=0, progress=False).runs
+    assert ((runs["status"] == "failed") == (runs["a"] > 0.8)).all() and (runs["a"] > 0.8).any()
+
+
 def test_a_time_limit_holds_without_workers(tmp_path):
     study = rsm.Study(lambda a, seed: time.sleep(600) if 0.6 < a < 0.65 else a, {"a": (0, 1)}, budget=13, timeout=0.5)
     assert "timed out after 0.5 s" in study.run(tmp_path, workers=0, progress=False).runs["message"].values
