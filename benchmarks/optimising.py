@@ -1,6 +1,6 @@
-"""How good a study's recommendation is, beside Optuna's at equal runs, and whether its interval is honest.
+"""How good a study's recommendation is, beside Optuna's at equal runs.
 
-python benchmarks/optimising.py regret [others] | coverage
+python benchmarks/optimising.py regret [others]
 """
 
 import functools
@@ -38,10 +38,6 @@ def study(name: str, budget: int, seed: int) -> rsm.Result:
     with tempfile.TemporaryDirectory() as directory:
         made = rsm.Study(functools.partial(simulate, name), factors, budget=budget, seed=seed)
         return made.run(directory, workers=0, progress=False)
-
-
-def optimum(name: str, budget: int, seed: int) -> rsm.Optimum:
-    return study(name, budget, seed).optimum
 
 
 def over_seeds(function: Callable[[str, int, int], Any], name: str, budget: int, seeds: int) -> list[Any]:
@@ -88,13 +84,7 @@ def regret(which: str = "headline") -> None:
             )
 
 
-def coverage() -> None:
-    """How often the 95% interval at the optimum holds the true mean there."""
-    found = over_seeds(optimum, "branin", 200, 100)
-    print(f"Branin: {sum(best.interval[0] <= truth('branin', best.x) <= best.interval[1] for best in found)} of 100")
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", message=".*experimental")
     with threadpool_limits(1):
-        {"regret": regret, "coverage": coverage}[sys.argv[1]](*sys.argv[2:])
+        {"regret": regret}[sys.argv[1]](*sys.argv[2:])

@@ -7,6 +7,7 @@ python benchmarks/real_output.py unshared [SEEDS]
 import functools
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -53,6 +54,7 @@ def tpe_answer(case: Case, seed: int, replicates: int) -> dict[str, float]:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    warnings.filterwarnings("ignore", "`constraints_func`")  # its successor is not in Optuna 4
     rng, excesses, trials = np.random.default_rng(seed), {}, []
 
     def objective(trial: optuna.Trial) -> float:

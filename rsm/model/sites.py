@@ -21,7 +21,7 @@ LARGEST = 1e290
 _FEWEST_TIES, _TIES_BY_CHANCE = 3, 0.01  # ties between replicates, and how unlikely, that show there is no noise
 _ROUNDING = 4e-15  # of the runs' size: a sum taken in another order differs by this, which is no noise
 _FEWEST_SEEDS = 6  # in a sample, to see how much they differ
-_MOST_TUNED, _SAMPLE = 1200, 450  # the time to tune grows as the cube of the sites, and its gain hardly at all
+_MOST_TUNED, _SAMPLE = 1200, 380  # the time to tune grows as the cube of the sites, and its gain hardly at all
 
 
 def root_mean_square(values: Array, weights: Array | None = None) -> Array:
