@@ -21,6 +21,7 @@ from rsm.space.space import Setting
 _GROWTH = 1.3  # parameters are tuned anew each time the runs grow by this factor
 _LOCAL_GROWTH = 1.2  # and sooner where the runs that count keep changing
 _NEARBY, _NEARBY_PER_FACTOR = 400, 10  # sites in a local model, whose time grows as their cube
+_PILOT_ROUNDS = 2
 _FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
 
 
@@ -140,6 +141,8 @@ class Modeller:
 
 
 def _around_latest(sites: Sites, runs: Runs) -> Sites:
-    """The sites nearest to the middle of the last two rounds."""
+    """The sites nearest to the middle of the last two rounds. Until the search has begun, the best may be anywhere."""
+    if runs.rounds.max() < _PILOT_ROUNDS:
+        return sites.thinned()
     latest = runs.points[runs.rounds >= runs.rounds.max() - 1]
     return sites.nearest(np.median(latest, axis=0), max(_NEARBY, _NEARBY_PER_FACTOR * len(runs.space)))

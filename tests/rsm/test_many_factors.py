@@ -110,6 +110,13 @@ def test_the_search_moves_along_a_constraint(tmp_path):
     assert (1 / x).sum() < 8.1 and weights @ x < 1.1 * np.sqrt(weights).sum() ** 2 / 8  # by Lagrange
 
 
+def test_the_search_begins_at_the_best_of_a_large_earlier_table(tmp_path):
+    x = np.vstack([np.random.default_rng(0).uniform(0, 0.6, (450, 8)), np.full(8, 0.9)])
+    earlier = dict(zip(NAMES, x.T, strict=True)) | {"response": np.square(x - 0.95).sum(1)}
+    asked = rsm.Study(None, dict.fromkeys(NAMES, (0, 1)), budget=100, earlier=earlier).ask(tmp_path)
+    assert np.median([[run[name] for name in NAMES] for run in asked]) > 0.8
+
+
 def test_sixty_factors_are_taken_and_more_refused(tmp_path):
     factors = {f"x{i}": (0, 1) for i in range(60)}
     study = rsm.Study(lambda seed, **x: sum(x.values()), factors, budget=220, common_seeds=True)
