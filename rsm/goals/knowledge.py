@@ -5,12 +5,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtr
 
 from rsm.checks import Array
 from rsm.model.failures import Failures
+from rsm.model.likelihoods.quasi import Skewed
+from rsm.model.regimes.base import main_surface
 from rsm.model.surrogate import Bounds, Surrogate
 from rsm.space.sampling import inside
 from rsm.space.space import Space
+
+_TAIL_FREEDOM = 3  # a 95% call then needs 2.35 standard deviations, and not 1.64
 
 Constraints = Mapping[str, Bounds]
 
@@ -20,6 +25,16 @@ class Constraint(NamedTuple):
 
     model: Surrogate
     bounds: Bounds
+
+    def chance(self, between: Array) -> Array:
+        """That the bounds hold, from the model's probability of it.
+
+        Long-tailed runs mostly look lower and quieter than they are, and a search ends where they do so most. So the
+        model's normal tails give way to Student's.
+        """
+        if not isinstance(main_surface(self.model).likelihood, Skewed):
+            return between
+        return stdtr(_TAIL_FREEDOM, ndtri(np.clip(between, 0, 1)))
 
     def excess(self, mean: Array) -> Array:
         """How far means lie outside the bounds, in units of the response's spread between sites."""
@@ -69,7 +84,7 @@ class Knowledge:
 
     def outlook(self, points: Array) -> Outlook:
         """What the runs so far say of some points."""
-        chances = [model.between(points, bounds) for model, bounds in self.constraints]
+        chances = [c.chance(c.model.between(points, c.bounds)) for c in self.constraints]
         means = [model.mean(points) for model, _ in self.constraints]
         trusted = self.failures.trusted(points) & self.objective.certain(points) & self.in_focus(points)
         return _outlook(self.objective.mean(points), trusted, self.constraints, chances, means)
@@ -101,7 +116,7 @@ class Prospects:
 
     def outlook(self) -> Outlook:
         """`Knowledge.outlook`, allowing for the planned runs."""
-        chances = [belief.between(c.bounds) for belief, c in zip(self.others, self._constraints, strict=True)]
+        chances = [c.chance(belief.between(c.bounds)) for belief, c in zip(self.others, self._constraints, strict=True)]
         means = [belief.mean for belief in self.others]
         return _outlook(
             self.objective.mean, self._trusted & self.objective.certain(), self._constraints, chances, means
@@ -114,7 +129,7 @@ class Prospects:
         """
         left = np.ones(len(self.points))
         for belief, constraint in zip(self.others, self._constraints, strict=True):
-            chance = belief.between(constraint.bounds)
+            chance = constraint.chance(belief.between(constraint.bounds))
             in_doubt = np.where(chance < confident, 1, 4 * chance * (1 - chance))
             left *= 1 - in_doubt * (1 - np.sqrt(belief.noise_share()))
         return left

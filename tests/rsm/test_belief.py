@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.special import ndtr
 
-from rsm.goals.knowledge import Outlook
+from rsm.goals.knowledge import Constraint, Outlook
 from rsm.goals.optimise import Optimise
 from rsm.model.components import Component
 from rsm.model.fitting import fit
@@ -85,6 +86,12 @@ def test_planned_runs_leave_the_variance_that_a_refit_has(kind):
     refit = Mixture(components, model.weights).belief(POINTS)
     np.testing.assert_allclose(belief.variance(), refit.variance(), rtol=1e-5)
     assert (belief.variance() < before).all()
+
+
+@pytest.mark.parametrize(("kind", "deviations"), [("normal", 1.645), ("binary", 1.645), ("skewed", 2.353)])
+def test_a_skewed_constraint_needs_a_wider_margin_to_be_called_met(kind, deviations):
+    constraint = Constraint(model_of(kind), (None, 1))
+    np.testing.assert_allclose(constraint.chance(ndtr([-np.inf, 0, deviations, np.inf])), [0, 0.5, 0.95, 1], atol=1e-3)
 
 
 def test_the_integrated_drop_is_what_one_run_then_gives():
