@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,6 +9,7 @@ import pytest
 
 os.environ["MPLBACKEND"] = "agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests run on all cores already
+signal.signal(signal.SIGINT, signal.default_int_handler)  # or, in a background job, the tests of Ctrl-C would hang
 
 
 class Folder:
