@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from rsm.model.kriging import Kriging
     from rsm.result import Result
     from rsm.space.design import orthogonal_lhs
-    from rsm.space.factors import Factor
+    from rsm.space.factors import Choice, Factor
     from rsm.study.results import load
     from rsm.study.study import Study
     from rsm.workers.command import Command
 
 __all__ = [
+    "Choice",
     "Command",
     "Factor",
     "InputError",
@@ -33,6 +34,7 @@ __all__ = [
 
 # Names load on first use, so that the command line and the simulation processes start quickly.
 _HOMES = {
+    "Choice": "space.factors",
     "Command": "workers.command",
     "Factor": "space.factors",
     "InputError": "errors",

@@ -10,20 +10,25 @@ import pandas as pd
 
 from rsm.checks import check_choice
 from rsm.errors import InputError
+from rsm.goals.knowledge import Constraints
 from rsm.model.sites import collapse
 from rsm.planning.problem import GOALS
+from rsm.planning.question import checked_constraints, checked_objectives
 from rsm.result import Result
 from rsm.runs import columns, tables
 from rsm.runs.runs import Runs, check_names
-from rsm.space.space import Factors, Space
+from rsm.space.coding import Coding, Factors, declarations
+from rsm.space.space import Space
 
 
 def fit(
     table: Any,
-    response: str,
+    response: str | Mapping[str, str],
     *,
     factors: Sequence[str] | Factors | None = None,
     goal: str | None = None,
+    constraints: Constraints | None = None,
+    where: str | Sequence[str] | None = None,
     log: Sequence[str] = (),
     integer: Sequence[str] = (),
     block: str | None = None,
@@ -37,11 +42,15 @@ def fit(
     table
         A DataFrame, a Dataset, a mapping of columns, or the path of a CSV file. One row is one run.
     response
-        The column to model. A run whose response is empty counts as failed.
+        The column to model, or a mapping of up to four columns to their goals. A run in which one is empty
+        counts as failed.
     factors
-        Column names, or a mapping of names to ranges. The default is a study's own factors, or else every other column.
+        Column names, or a mapping as a `Study` takes it. The default is a study's own factors, or else every other
+        column. A column of text is a choice.
     goal
         ``"minimize"``, ``"maximize"``, or ``None`` for both extremes.
+    constraints, where
+        As for a `Study`: bounds on the means of other columns, and rules that the answer must keep to.
     log, integer
         The factors that have a log scale, and those that take whole numbers.
     block
@@ -49,52 +58,69 @@ def fit(
     decimal, encoding
         For a CSV file: its decimal mark, where the numbers leave that open, and its encoding.
     """
+    further: dict[str, str] = {}
+    if isinstance(response, Mapping):
+        response, goal, further = checked_objectives(response, goal is not None)
     check_choice("goal", goal, (None, *GOALS))
     check_choice("decimal", decimal, (None, ".", ","))
+    bounds = checked_constraints(constraints or {}, response, goal)
     if factors is None and "factors" in getattr(table, "attrs", {}):
-        factors = Space.restore(json.loads(table.attrs["factors"])).factors
+        factors = declarations(json.loads(table.attrs["factors"]))
+        where = json.loads(table.attrs.get("where", "[]")) if where is None else where
     frame = tables.as_frame(table, response, encoding)
     target, block = columns.find(frame, response), block and columns.find(frame, block)
-    chosen = tables.other_columns(frame, [target, block]) if factors is None else tables.listed(factors)
-    names = [columns.find(frame, name) for name in chosen]
-    if len(set(names)) < len(names):
-        raise InputError(f"a factor is named twice in {', '.join(chosen)}; name each once")
-    check_names(names, [target])
-    points, values = tables.read_numbers(frame, names, [target], decimal)
-    good = np.isfinite(values[:, 0])
+    further = {columns.find(frame, name): its_goal for name, its_goal in further.items()}
+    bounds = {columns.find(frame, name): pair for name, pair in bounds.items()}
+    responses = [target, *further, *bounds]
+    declared = _declared(frame, factors, [*responses, block])
+    check_names(list(declared), responses)
+    settings, values = tables.read(frame, declared, responses, decimal)
+    good = np.isfinite(list(values.values())).all(0)
     if not good.any():
-        raise InputError(f"no run has a value for {target!r}; fill in that column")
+        raise InputError(f"no run has a value for {' and '.join(map(repr, values))}; fill in that column")
     notes = []
-    if isinstance(factors, Mapping):
-        if log or integer:
-            raise InputError("these factors come with their scales; drop log= and integer=, or list factors by name")
-        space = Space(dict(zip(names, factors.values(), strict=True)))
-    else:
-        varies = np.ptp(points[good], axis=0) > 0
-        notes = [
-            f"{name} never varies, so it is left out." for name, keep in zip(names, varies, strict=True) if not keep
-        ]
-        if not varies.any():
+    if not isinstance(factors, Mapping):
+        varying = {name: column for name, column in settings.items() if len(set(column[good])) > 1}
+        if not varying:
             raise InputError("no factor varies between the runs that have a result; add runs at other settings")
-        points, names = points[:, varies], [name for name, keep in zip(names, varies, strict=True) if keep]
-        logged = {columns.find(frame, name) for name in tables.listed(log)}
-        whole = {columns.find(frame, name) for name in tables.listed(integer)}
-        space = tables.ranges(frame, names, points, logged, whole)
-    unit = space.to_unit(points)
-    bad = np.argwhere(np.isnan(unit))
-    if len(bad):
-        raise InputError(f"{columns.place(frame, bad[0, 0])}: log factor {names[bad[0, 1]]!r} needs a value > 0")
-    collapse(unit[good], values[good, 0])  # refuses too many sites before any slow work
-    runs = Runs(space, tables.as_rows(frame, names, points, [target], values))
+        notes = [f"{name} never varies, so it is left out." for name in settings if name not in varying]
+        logged, whole = ({columns.find(frame, name) for name in tables.listed(names)} for names in (log, integer))
+        declared = {n: tables.spanning(frame, n, column, n in logged, n in whole) for n, column in varying.items()}
+    elif log or integer:
+        raise InputError("these factors come with their scales; drop log= and integer=, or list factors by name")
+    space = Space(declared, where or ())
+    for name, axis in space.axes.items():
+        if axis.scale.log and len(bad := np.flatnonzero(settings[name] <= 0)):
+            raise InputError(f"{columns.place(frame, bad[0])}: log factor {name!r} needs a value > 0")
+    runs = Runs(space, tables.as_rows(frame, space, settings, values))
+    if not (good := runs.good(target)).any():
+        raise InputError("no run with a result has the levels and fixed values that the factors name; check those")
+    collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
     return Result(
         runs,
         target,
         goal,
-        {},
+        bounds,
+        further=further,
         blocks=_blocks(frame, block) if block else None,
         notes=notes,
         place=partial(columns.place, frame),
     )
+
+
+def _declared(frame: pd.DataFrame, factors: Any, taken: list[str | None]) -> dict[str, Any]:
+    """By column. ``None`` stands for a factor that is to span its column."""
+    given: dict[str, Any]
+    if isinstance(factors, Mapping):
+        coding = Coding(factors)
+        names = [name if name in coding.fixed else columns.find(frame, name) for name in factors]
+        given = dict(zip(names, coding.declared.values(), strict=True))
+    else:
+        chosen = tables.other_columns(frame, taken) if factors is None else tables.listed(factors)
+        given = dict.fromkeys(names := [columns.find(frame, name) for name in chosen])
+    if len(given) < len(names):
+        raise InputError(f"a factor is named twice in {', '.join(names)}; name each once")
+    return given
 
 
 def _blocks(frame: pd.DataFrame, column: str) -> np.ndarray:

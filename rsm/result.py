@@ -18,12 +18,14 @@ class Result(Analyses):
     ----------
     runs : xarray.Dataset
         Over ``run``: each factor, each response, ``seed``, ``status``, ``message``, ``round`` and ``wall_seconds``.
-    response, goal, constraints
-        As in the study. ``goal`` is ``None`` or ``"explore"`` where nothing is optimised.
+    response, goal, objectives, constraints
+        As in the study. ``goal`` is ``None`` or ``"explore"`` where nothing is optimised. ``objectives`` has the goal
+        of each, and where there are several, ``response`` is the first.
     """
 
     def __repr__(self) -> str:
-        return f"<Result: {self.response!r} over {', '.join(self.space.names)}, {self.runs.sizes['run']} runs>"
+        objectives = ", ".join(map(repr, self.objectives))
+        return f"<Result: {objectives} over {', '.join(self.space.names)}, {self.runs.sizes['run']} runs>"
 
     def __str__(self) -> str:
         return as_text(self.findings)

@@ -1,156 +1,73 @@
 """Everything that can be worked out from a set of runs. Each part is worked out when first asked for."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from rsm.analysis.blocks import block_offsets
+from rsm.analysis.front import confirmed_front, predicted_front
 from rsm.analysis.gain import gain
-from rsm.analysis.grids import surface
+from rsm.analysis.grids import Grid, predictions, surface
 from rsm.analysis.local import LocalQuadratics, PosteriorCanonical
-from rsm.analysis.optimum import Comparison, Optimum, Recommendation, support
-from rsm.analysis.quadratic import Quadratic, block_numbers
+from rsm.analysis.models import Models
+from rsm.analysis.optimum import Comparison, Optimum, support
+from rsm.analysis.ranking import ranking
 from rsm.analysis.sobol import sobol
-from rsm.checks import Array, check_choice
+from rsm.checks import Array, check_choice, check_count
 from rsm.errors import InputError
+from rsm.goals.dominance import knee
 from rsm.goals.focus import refocused
 from rsm.goals.gap import gap
-from rsm.goals.knowledge import Constraint, Constraints, Knowledge
+from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import SIGNS, Optimise
-from rsm.model.failures import Failures
-from rsm.model.kriging import Kriging
+from rsm.goals.trade import Trade
 from rsm.model.likelihoods.base import Estimate
-from rsm.model.regimes.base import beyond_any_gap, main_surface
-from rsm.model.sites import LARGEST, SAME, group
+from rsm.model.regimes.base import main_surface
+from rsm.model.sites import LARGEST, SAME
 from rsm.model.threads import one_thread
 from rsm.runs.runs import Runs
-from rsm.space.space import Region, Setting
+from rsm.space.coding import Setting
+from rsm.space.space import Ranges
 
 _NEARBY = 0.2  # of each factor's range, on both sides of the optimum
 _ONE_QUADRATIC = 0.95  # the R² at which one quadratic describes a table's whole range
 _COMPARED_DRAWS = 4000  # gives a probability to within a point
 
 
-@dataclass(frozen=True)
-class StudyRecord:
-    """What a study knows besides its runs. An unfinished one has no ``stop_reason``."""
+class Analyses(Models):
+    """What the models say."""
 
-    directory: Path
-    budget: int
-    start: Setting | None
-    common_seeds: bool
-    stop_reason: str | None
-    recommendation: Recommendation | None
-    best_by_round: dict[int, float]
-    versions: dict[str, str]
+    @cached_property
+    def aim(self) -> Optimise | None:
+        """The goal, if it is to minimize or maximize one response."""
+        return Optimise(self.goal) if self.goal in SIGNS and self.trade is None else None
 
-
-class Analyses:
-    """The models and analyses of one response.
-
-    A table has no ``study``, and may have a label of ``blocks`` for each run. ``place`` names a run, given its id.
-    """
-
-    def __init__(
-        self,
-        all_runs: Runs,
-        response: str,
-        goal: str | None,
-        constraints: Constraints,
-        *,
-        study: StudyRecord | None = None,
-        blocks: np.ndarray | None = None,
-        notes: Sequence[str] = (),
-        place: Callable[[int], str] = "run {}".format,
-        seed: int = 0,
-    ) -> None:
-        self.all_runs, self.space, self.runs = all_runs, all_runs.space, all_runs.dataset(response)
-        self.response, self.modelled = all_runs.column_of(response), response
-        self.goal, self.constraints = goal, constraints
-        self.aim = Optimise(goal) if goal in SIGNS else None
-        self.study, self.notes, self.place, self._seed = study, list(notes), place, seed
-        self._good = all_runs.good(response)
-        self._blocks = None if blocks is None else blocks[self._good]
+    @cached_property
+    def trade(self) -> Trade | None:
+        """The goal, if there are several objectives."""
+        return Trade(self._goals) if len(self.objectives) > 1 else None
 
     @property
-    def stop_reason(self) -> str | None:
-        """Why the study stopped; ``None`` if it has not, or for a table."""
-        return self.study.stop_reason if self.study else None
-
-    @cached_property
-    def has_model(self) -> bool:
-        """Whether enough runs have succeeded to fit a model."""
-        runs = self.all_runs
-        return all(len(group(runs.points[runs.good(name)])[0]) >= 2 for name in (self.modelled, *self.constraints))
-
-    @cached_property
-    def block_effects(self) -> dict[str, float]:
-        """Each block's offset from the first, which the model leaves out."""
-        if self._blocks is None:
-            return {}
-        labels, number = block_numbers(self._blocks, len(self._blocks))
-        offsets = block_offsets(self.all_runs.points[self._good], self._values(self.modelled), number)
-        return dict(zip(labels, offsets.tolist(), strict=True))
-
-    def _values(self, name: str) -> Array:
-        return np.clip(self.all_runs.values(name)[self.all_runs.good(name)], -LARGEST, LARGEST)
-
-    def _fit(self, name: str) -> Kriging:
-        if not self.has_model:
-            raise InputError("fewer than two distinct settings have a result, so there is no model yet; see .runs")
-        values = self._values(name)
-        if self._blocks is not None:
-            values = values - [self.block_effects[label] for label in self._blocks]
-        runs = self.all_runs.where(self.all_runs.good(name))
-        return Kriging(seed=self._seed).fit(runs.natural, values, seeds=runs.seeds, factors=self.space.factors)
-
-    @cached_property
-    def model(self) -> Kriging:
-        """The model of the response, fitted to all good runs. It takes settings in natural units."""
-        return self._fit(self.modelled)
-
-    @cached_property
-    def constraint_models(self) -> dict[str, Kriging]:
-        """The model of each constrained response."""
-        return {name: self._fit(name) for name in self.constraints}
-
-    @cached_property
-    def knowledge(self) -> Knowledge:
-        """All the models, on the unit cube."""
-        runs, models = self.all_runs, self.constraint_models
-        constraints = [Constraint(models[name].surrogate, bounds) for name, bounds in self.constraints.items()]
-        failures = Failures(runs.points[runs.placed], runs.failed[runs.placed])
-        deterministic = all(model.surrogate.deterministic for model in [self.model, *models.values()])
-        return Knowledge(self.space, self.model.surrogate, constraints, failures, deterministic)
-
-    @cached_property
-    def quadratic(self) -> Quadratic | None:
-        """The classical fit of a table, in coded units and without penalties, if its runs determine one."""
-        if self.study or not self.has_model:
-            return None
-        values, points = self._values(self.modelled), self.all_runs.points[self._good]
-        ordinary = ~beyond_any_gap(self.model.surrogate, values)
-        try:
-            blocks = None if self._blocks is None else self._blocks[ordinary]
-            return Quadratic.fit(2 * points[ordinary] - 1, values[ordinary], blocks=blocks)
-        except InputError:
-            return None
+    def _goals(self) -> list[str]:
+        return list(map(str, self.objectives.values()))
 
     def _require_aim(self) -> Optimise:
+        if self.trade:
+            raise InputError("several objectives have a front and no one optimum; see .pareto()")
         if self.aim is None:
             raise InputError("without a goal to minimize or maximize there is no optimum; see .extremes")
         return self.aim
 
+    def _supported(self, knowledge: Knowledge) -> Callable[[Array], np.ndarray]:
+        """A study has looked all over its space. A table's answer stays where its runs support it."""
+        return support(knowledge.objective.sites) if self.study is None else knowledge.space.contains
+
     @one_thread
     def _search(self, aim: Optimise, knowledge: Knowledge) -> Optimum:
-        """A study has looked all over its space. A table's answer stays where its runs support it."""
-        supported = support(knowledge.objective.sites.x) if self.study is None else knowledge.space.contains
-        return self._predicted(self.space.settings(aim.best(knowledge, supported)), knowledge)
+        return self._predicted(self.space.settings(aim.best(knowledge, self._supported(knowledge))), knowledge)
 
     def _predicted(self, x: Setting, knowledge: Knowledge) -> Optimum:
         point = self.space.locate(x)[None]
@@ -195,8 +112,46 @@ class Analyses:
         If those show it to be far worse than another setting that was run, it is that one, unconfirmed.
         """
         best, sign = self._best, self._require_aim().sign
-        knowledge = replace(self.knowledge, objective=self.knowledge.objective.sharpened())
-        return replace(best, gap=gap(knowledge, sign, self.space.locate(best.x)), gain=self._gain(best, sign))
+        return replace(best, gap=gap(self._sharpened, sign, self.space.locate(best.x)), gain=self._gain(best, sign))
+
+    @cached_property
+    def _sharpened(self) -> Knowledge:
+        """For the small differences among the best settings."""
+        first, *further = (model.sharpened() for model in self.knowledge.objectives)
+        return replace(self.knowledge, objective=first, further=further)
+
+    @one_thread
+    def ranking(self, count: int = 100) -> xr.Dataset:
+        """The best settings of a space without real factors, the best first, over ``setting``.
+
+        It has each factor, the ``mean`` with its ``lower`` and ``upper`` (95%), ``feasibility``, ``runs``, and
+        ``probability_best``: that it meets any constraints, and that no other which does is better.
+        """
+        return ranking(self._sharpened, self._require_aim(), self.anchor, check_count("count", count, 1))
+
+    @cached_property
+    @one_thread
+    def _front(self) -> Array:
+        if self.trade is None:
+            return self.space.locate(self._best.x)[None]
+        return Trade(self._goals, self._supported(self.knowledge)).front(self._sharpened)
+
+    def pareto(self, *, confirmed: bool = False) -> xr.Dataset:
+        """Settings at which no objective can improve unless another gives way, over ``setting``.
+
+        It has each factor, the posterior mean of each objective and constrained response with its ``_lower`` and
+        ``_upper`` (95%), and ``feasibility``. With ``confirmed`` it has only the few settings that fresh ``runs`` were
+        made at, and the figures come from those alone.
+        """
+        points = self._front
+        models = dict(zip(self.objectives, self._sharpened.objectives, strict=True))
+        models |= {name: self.model_of(name).surrogate for name in self.constraints if name not in models}
+        if not confirmed:
+            return predicted_front(self.knowledge, models, points)
+        if self.trade is None:
+            raise InputError("one objective has one best setting; .optimum says whether fresh runs confirmed it")
+        fresh = Runs(self.space, self.study.on_front if self.study else [])
+        return confirmed_front(self.knowledge, models, fresh, self.trade.signs[0])
 
     def _gain(self, best: Optimum, sign: float) -> Comparison | None:
         if self.study is None or self.study.start is None:
@@ -234,38 +189,54 @@ class Analyses:
             ends = [self.optimum, self.worst] if self.aim.sign > 0 else [self.worst, self.optimum]
         return dict(zip(("minimum", "maximum"), ends, strict=True))
 
-    @property
+    @cached_property
     def anchor(self) -> Array:
-        """Where slices cross, on the unit cube: the optimum, or without a goal the middle of the ranges."""
+        """Where slices cross, on the unit cube: the optimum, the knee of a front, or else the middle of the ranges."""
+        if self.trade:
+            return self._front[knee(self.trade.losses(self._sharpened, self._front))]
         return self.space.locate(self._best.x) if self.aim else self.space.snap(self.space.middle)
 
-    def compare(self, x: Mapping[str, float]) -> Comparison:
+    def predict(self, settings: Any, response: str | None = None) -> xr.Dataset:
+        """The ``mean`` response, with its ``lower`` and ``upper`` (95%), at a mapping or a table of settings.
+
+        Factors that are left out stay at the optimum, but give way where an equality asks it.
+        """
+        return predictions(self.model_of(response).surrogate, self.space, self.anchor, settings)
+
+    def compare(self, x: Mapping[str, Any]) -> Comparison:
         """The mean response at ``x`` minus that at the optimum. Factors that ``x`` leaves out stay at the optimum."""
-        settings, sign = self._best.x | dict(x), self._require_aim().sign
-        points = np.array([self.space.locate(x, self.anchor), self.anchor])
+        sign, points = self._require_aim().sign, np.array([self.space.varied(self.anchor, x), self.anchor])
+        moved = self.space.settings(points[0]) if self.space.regions else self._best.x
+        settings = moved | dict(x)
         draws = self.model.surrogate.sample(points, _COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
         draws *= bool(np.ptp(points, axis=0).any())
         lower, upper = np.quantile(draws, [0.025, 0.975]).tolist()
         difference = float(self.model.surrogate.mean(points) @ [1, -1])
         return Comparison(settings, difference, (lower, upper), float(np.mean(sign * draws > 0)))
 
+    def _quadratics(self, box: Array, centre: Array) -> LocalQuadratics:
+        return LocalQuadratics(self.model.surrogate.near(centre), self.space, box, self.anchor)
+
     @cached_property
     def _nearby(self) -> LocalQuadratics:
         """Around the optimum; but the whole range without a goal, or for a table that one quadratic describes."""
         if self.aim is None or self.study is None:
-            whole = LocalQuadratics(self.model.surrogate.near(self.anchor), self.space, self.space.whole)
+            whole = self._quadratics(self.space.whole, self.anchor)
             if self.aim is None or whole.r2 >= _ONE_QUADRATIC:
                 return whole
-        return LocalQuadratics(
-            self.model.surrogate.near(self.anchor), self.space, self.space.around(self.anchor, _NEARBY)
+        return self._quadratics(self.space.around(self.anchor, _NEARBY), self.anchor)
+
+    def _local(self, region: Ranges | None) -> LocalQuadratics:
+        box = self.space.box(region)
+        return (
+            self._quadratics(box, np.where(self.space.labelled, self.anchor, box.mean(0))) if region else self._nearby
         )
 
-    def _local(self, region: Region | None) -> LocalQuadratics:
-        box = self.space.box(region)
-        return LocalQuadratics(self.model.surrogate.near(box.mean(0)), self.space, box) if region else self._nearby
+    def canonical(self, region: Ranges | None = None) -> PosteriorCanonical:
+        """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``.
 
-    def canonical(self, region: Region | None = None) -> PosteriorCanonical:
-        """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``."""
+        It is of the numeric factors, at the optimum's levels and within the rules.
+        """
         return self._local(region).canonical(self._best.on_bound if self.aim else [])
 
     def ridge(
@@ -274,35 +245,48 @@ class Analyses:
         *,
         goal: str | None = None,
         focus: Mapping[str, float] | None = None,
-        region: Region | None = None,
+        region: Ranges | None = None,
         secondary: int = 0,
     ) -> xr.Dataset:
         """The best setting at each distance from ``focus``, by default the region's centre, with 95% intervals.
 
         Radii are in units in which the region spans ±1, and default to 0 to 1. ``goal`` defaults to the result's, else
-        to ``"maximize"``. ``secondary=1, 2, …`` gives the other stationary paths, NaN where none exists.
+        to ``"maximize"``. ``secondary=1, 2, …`` gives the other stationary paths, NaN where none exists. Where the
+        best setting breaks a rule, the path has the best allowed one within that distance.
         """
         goal = goal or (self.aim.name if self.aim else "maximize")
         check_choice("goal", goal, SIGNS)
         return self._local(region).ridge(np.linspace(0, 1, 21) if radii is None else radii, goal, focus, secondary)
 
     @cached_property
-    def _sobol(self) -> xr.Dataset:
-        return sobol(self.model.surrogate, self.space, self.space.whole)
+    def _sobol(self) -> Callable[[str], xr.Dataset]:
+        return cache(lambda name: sobol(self.model_of(name).surrogate, self.space, self.space.whole))
 
-    def sobol(self, region: Region | None = None) -> xr.Dataset:
-        """Each factor's ``first_order`` and ``total`` share of the mean response's variation, with 95% intervals."""
-        return (
-            sobol(self.model.surrogate, self.space, self.space.box(region)) if region else self._sobol.copy(deep=True)
-        )
+    def sobol(self, region: Ranges | None = None, *, response: str | None = None) -> xr.Dataset:
+        """Each factor's ``first_order`` and ``total`` share of a mean response's variation, with 95% intervals.
+
+        Under rules they are of the allowed settings, and ``attrs["meaning"]`` says how to read them.
+        """
+        if region:
+            return sobol(self.model_of(response).surrogate, self.space, self.space.box(region))
+        return self._sobol(self.named(response)).copy(deep=True)
 
     def surface(
-        self, *factors: str, at: Mapping[str, float] | None = None, region: Region | None = None, points: int = 41
+        self,
+        *factors: str,
+        at: Mapping[str, Any] | None = None,
+        region: Ranges | None = None,
+        points: int = 41,
+        response: str | None = None,
     ) -> xr.Dataset:
         """``mean``, ``std``, ``lower`` and ``upper`` (95%) on a grid over one to three factors, in natural units.
 
-        The other factors stay at the optimum, or as ``at`` sets them.
+        The other factors stay at the optimum, or as ``at`` sets them, but give way where an equality asks it. Settings
+        that break a rule are NaN.
         """
-        base = self.space.locate(at or {}, self.anchor)
-        grid = surface(self.model, list(factors) or self.space.names[:2], base, self.space.box(region), points)
-        return grid.assign_attrs(response=self.response)
+        names, held = list(factors) or self.space.names[:2], list(at or {})
+        grid = Grid.over(
+            self.space, names, self.space.locate(at or {}, self.anchor), self.space.box(region), points, held
+        )
+        found = surface(self.model_of(response).surrogate, grid)
+        return found.assign_attrs(response=self.all_runs.column_of(self.named(response)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.model import priors
+from rsm.model.frame import Frame
 from rsm.model.noise import plain_structure
 from rsm.model.posterior import Posterior
 from rsm.model.regimes.gaps import real_gap
@@ -13,6 +14,7 @@ from rsm.model.sites import collapse, spread_of
 from rsm.model.solvers import Values
 from rsm.model.structure import Covariance, Structure
 from rsm.model.trend import Trend
+from rsm.space.levels import Levels
 
 _MOST_SITES = 1200  # over all blocks: offsets are few, and so many sites give them closely
 
@@ -27,10 +29,10 @@ class _Blocked(Structure):
         return self.levels
 
 
-def block_offsets(points: Array, values: Array, block: np.ndarray) -> Array:
+def block_offsets(points: Array, labels: Levels, values: Array, block: np.ndarray) -> Array:
     """Each block's offset from block 0, by generalised least squares under a process for the shared surface."""
     blocks = block.max() + 1
-    usable = _ordinary(points, values, block)
+    usable = _ordinary(points, labels, values, block)
     parts = [collapse(points[usable & (block == k)], values[usable & (block == k)]) for k in range(blocks)]
     each = max(_MOST_SITES // blocks, 1)
     parts = [part.where(np.random.default_rng(0).permutation(len(part.x))[part.site] < each) for part in parts]
@@ -40,16 +42,19 @@ def block_offsets(points: Array, values: Array, block: np.ndarray) -> Array:
         noise, spread = np.square(std / scale) @ (count - 1) / freedom, (2 / freedom) ** 0.5
     else:
         noise, spread = np.exp(priors.LOG_UNMEASURED_NOISE.mean), priors.LOG_UNMEASURED_NOISE.std
-    plain, levels = plain_structure(x), np.repeat(np.eye(blocks), [len(part.x) for part in parts], axis=0)
+    plain, levels = (
+        plain_structure(Frame.around(x, labels)),
+        np.repeat(np.eye(blocks), [len(part.x) for part in parts], axis=0),
+    )
     structure = _Blocked(plain.kernel, Trend(0, list(range(blocks)), np.zeros(blocks)), plain.frame, levels=levels)
     posterior = Posterior(structure, Values(x, (mean - mean.mean()) / scale, noise / count), spread)
     found = posterior.process(posterior.climb(posterior.prior_mean).parameters).solver.coefficients
     return scale * (found - found[0])
 
 
-def _ordinary(points: Array, values: Array, block: np.ndarray) -> np.ndarray:
+def _ordinary(points: Array, labels: Levels, values: Array, block: np.ndarray) -> np.ndarray:
     """Whether each run is no penalty. A gap that leaves some block no run is that block's offset."""
-    gap = real_gap(collapse(points, values))
+    gap = real_gap(collapse(points, values, levels=labels))
     if gap is None or set(block[~gap.beyond(values)]) != set(block):
         return np.ones(len(values), bool)
     return ~gap.beyond(values)

@@ -7,7 +7,8 @@ from rsm.analysis.optimum import Comparison, Recommendation
 from rsm.model.likelihoods.base import TAIL
 from rsm.model.sites import LARGEST, spread_of
 from rsm.model.surrogate import Surrogate
-from rsm.space.space import Setting, Space
+from rsm.space.coding import Setting
+from rsm.space.space import Space
 
 _FEWEST_PAIRS = 3  # two would always be perfectly correlated
 

@@ -6,19 +6,27 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from scipy.linalg import null_space
 
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers
+from rsm.errors import InputError
+from rsm.goals.optimise import SIGNS
 from rsm.model.assessment import explained
+from rsm.model.sites import SAME
 from rsm.model.surrogate import Surrogate
 from rsm.model.trend import polynomial
-from rsm.space.sampling import sobol_points
+from rsm.space.sampling import inside, sobol_points
 from rsm.space.space import Space
 
 _DRAWS = 400  # gives each shape's probability to within 2.5 points
 _CHEAP_PAIRS = 1024  # of points: beyond so many, a draw has few more than its quadratic has terms
 _TAILS = [0.025, 0.975]
+_STEP, _ENDS = 1e-6, np.array([[-1], [1]])  # of a box's half-width each way, for the slope of a log scale
+_STAND_INS = 4000  # allowed points, among which a path that breaks a rule finds its best
+
+MEANING = "Where the best setting at a distance would break a rule, the path has the best allowed one within it."
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,9 @@ class PosteriorCanonical(Canonical):
     Attributes
     ----------
     factors, region
-        The factors' order, and their bounds in natural units.
+        The numeric factors' order, and their bounds in natural units. Each equality among them leaves one axis fewer.
+    levels
+        Those at which the choices are held.
     eigenvalue_intervals : ndarray, shape (factors, 2)
         95% intervals.
     probabilities
@@ -40,6 +50,7 @@ class PosteriorCanonical(Canonical):
     """
 
     factors: list[str]
+    levels: dict[str, Any]
     region: dict[str, tuple[float, float]]
     eigenvalue_intervals: Array
     probabilities: dict[str, float]
@@ -47,17 +58,40 @@ class PosteriorCanonical(Canonical):
     on_bound: list[str]
 
 
-class LocalQuadratics:
-    """The least-squares quadratic of each joint draw of the surface over a box."""
+def free_directions(space: Space, centre: Array, half: Array) -> Array:
+    """Orthonormal moves, (d, directions), that keep to the levels and the equalities, where a box spans ±1."""
+    held, per_unit = (
+        [np.eye(len(space))[space.labelled]],
+        np.ptp(space.from_unit(centre + _STEP * _ENDS * half), axis=0),
+    )
+    for region in space.regions:
+        slopes = np.zeros((len(region.balance.slopes), len(space)))
+        slopes[:, region.columns] = region.balance.slopes * per_unit[region.columns]
+        held.append(slopes / np.linalg.norm(slopes, axis=1, keepdims=True))
+    if sum(map(len, held)) == len(held[0]):
+        return np.eye(len(space))[:, ~space.labelled]
+    return null_space(np.vstack(held))
 
-    def __init__(self, surrogate: Surrogate, space: Space, box: Array) -> None:
-        self.surrogate, self.space, d = surrogate, space, len(space)
-        self.centre, self.half = box.mean(0), (box[1] - box[0]) / 2
+
+class LocalQuadratics:
+    """The least-squares quadratic of each joint draw of the surface, over the allowed part of a box.
+
+    Choices stay as at ``anchor``. The quadratic's own coordinates run along `free_directions`.
+    """
+
+    def __init__(self, surrogate: Surrogate, space: Space, box: Array, anchor: Array) -> None:
+        self.surrogate, self.space, self._box = surrogate, space, box
+        self.centre, self.half = np.where(space.labelled, anchor, box.mean(0)), (box[1] - box[0]) / 2
+        self.centre = self._inside(self.centre[None], fallback=anchor)[0]
+        self._directions = free_directions(space, self.centre, self.half)
+        if not (d := self._directions.shape[1]):
+            raise InputError("no numeric factor is free to move, so the surface has no shape; see .ranking()")
         rng = np.random.default_rng(0)
         terms = (d + 1) * (d + 2) // 2
         coded = 2 * sobol_points(max(64, 3 * terms // 2), d, rng)[: max(_CHEAP_PAIRS, 5 * terms // 4)] - 1
         coded = np.vstack([coded, -coded])  # symmetry keeps odd terms out of the curvature
-        points, basis = self.centre + self.half * coded, polynomial(coded, 2)
+        points = self._inside(self._unit(coded), fallback=self.centre)
+        basis = polynomial(self._coded(points) if space.regions else coded, 2)
         surfaces = np.vstack([surrogate.mean(points), surrogate.sample(points, _DRAWS, rng)])
         offsets = surfaces.mean(1)
         surfaces -= offsets[:, None]
@@ -65,10 +99,28 @@ class LocalQuadratics:
         self.r2 = explained(surfaces[0] - basis @ coefficients[0], surfaces[0])
         coefficients[:, 0] += offsets
         self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)
+        self._numeric = ~space.labelled
+        self._names = np.compress(self._numeric, space.names).tolist()
 
-    def _natural(self, coded: Array) -> Array:
+    def _inside(self, points: Array, fallback: Array) -> Array:
+        """Those that break a rule move inside it, or to the ``fallback`` if that would take another level."""
+        space = self.space
+        if not space.regions:
+            return points
+        moved = np.where(space.contains(points)[:, None], points, space.snap(points))
+        relabelled = (np.abs(moved - points) > SAME)[:, space.labelled].any(1)
+        return np.where(relabelled[:, None], fallback, moved)
+
+    def _unit(self, coded: Array) -> Array:
+        return self.centre + self.half * (coded @ self._directions.T)
+
+    def _coded(self, unit: Array) -> Array:
+        return (unit - self.centre) / self.half @ self._directions
+
+    def _natural(self, unit: Array) -> Array:
+        """Of the numeric factors."""
         with np.errstate(over="ignore"):  # a log factor's stationary point can be very far away
-            return self.space.from_unit(self.centre + self.half * coded)
+            return self.space.from_unit(unit)[..., self._numeric]
 
     def canonical(self, on_bound: list[str]) -> PosteriorCanonical:
         """The shape of the surface, and how sure that is."""
@@ -76,40 +128,66 @@ class LocalQuadratics:
         shares = np.bincount(self.draws.kind(), minlength=len(KINDS)) / _DRAWS
         if not np.ptp(self.surrogate.sites.mean):
             shares = np.array([kind == "ridge" for kind in KINDS], dtype=float)
-        bounds = self._natural(2 * self.space.whole - 1).T.tolist()
+        point, bounds = self._unit(stationary), self._natural(self._box).T.tolist()
+        levels = self.space.settings(self.centre)
         return PosteriorCanonical(
-            stationary_point=self._natural(stationary),
+            stationary_point=self._natural(point),
             response=float(self.mean(stationary[None])[0]),
             eigenvalues=np.median(values, 0),
-            eigenvectors=self.mean.axes()[1],
+            eigenvectors=self._directions[self._numeric] @ self.mean.axes()[1],
             kind=KINDS[shares.argmax()],
-            inside=bool((np.abs(stationary) <= 1).all()),
-            factors=self.space.names,
-            region={name: (low, high) for name, (low, high) in zip(self.space.names, bounds, strict=True)},
+            inside=bool(
+                inside(self._box[:, self._numeric], point[None, self._numeric])[0] and self.space.allows(point)
+            ),
+            factors=self._names,
+            levels={name: levels[name] for name in self.space.names if name not in self._names},
+            region={name: (low, high) for name, (low, high) in zip(self._names, bounds, strict=True)},
             eigenvalue_intervals=np.quantile(values, _TAILS, axis=0).T,
             probabilities=dict(zip(KINDS, shares.tolist(), strict=True)),
             quadratic_r2=self.r2,
             on_bound=on_bound,
         )
 
+    def _path(self, form: Form, radii: Array, goal: str, start: Array, secondary: int) -> Array:
+        """On the unit cube. Where it breaks a rule, the best allowed point within that radius stands in."""
+        path = self._unit(ridge_path(form, radii, goal, start, secondary))
+        if not self.space.regions:
+            return path
+        broken = ~self.space.contains(path)[..., None]
+        if secondary:
+            return np.where(broken, np.nan, path)
+        rng, focus = np.random.default_rng(0), self._unit(start)
+        moves = rng.standard_normal((_STAND_INS, len(start)))
+        moves *= radii.max() * np.sqrt(rng.random((_STAND_INS, 1))) / np.linalg.norm(moves, axis=1, keepdims=True)
+        allowed = np.vstack([focus, self._inside(self._unit(start + moves), fallback=focus)])
+        coded = self._coded(allowed)
+        distances, losses = np.linalg.norm(coded - coded[0], axis=1), SIGNS[goal] * form(coded)
+        best = np.stack([np.where(distances <= radius, losses, np.inf).argmin(-1) for radius in radii], axis=-1)
+        return np.where(broken, allowed[best], path)
+
     def ridge(self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int) -> xr.Dataset:
         """The mean surface's path. Its intervals are of the draws' own paths, and of their response along this one."""
-        start = (self.space.locate(focus or {}, self.centre) - self.centre) / self.half
-        path = ridge_path(self.mean, radii, goal, start, secondary)
-        paths = ridge_path(self.draws, radii, goal, start, secondary)
+        if labelled := [name for name in focus or {} if self.space.labelled[self.space.index(name)]]:
+            raise InputError(f"the path keeps the choice {labelled[0]!r} as at the optimum; leave it out of the focus")
+        origin, radii = self.space.varied(self.centre, focus or {}), as_numbers("radii", radii)
+        if broken := self.space.broken(origin):
+            raise InputError(f"the focus breaks the rule {broken[0]!r}; choose one that may be run")
+        path, paths = (
+            self._path(form, radii, goal, self._coded(origin), secondary) for form in (self.mean, self.draws)
+        )
         band = np.nanquantile(np.concatenate([np.nan_to_num(path)[None], paths]), _TAILS, axis=0) + 0 * path
-        (x_lower, x_upper), (lower, upper) = self._natural(band), np.quantile(self.draws(path), _TAILS, axis=0)
-        unit, over = self.centre + self.half * path, ("radius", "factor")
+        (x_lower, x_upper), coded = self._natural(band), self._coded(path)
+        (lower, upper), over = np.quantile(self.draws(coded), _TAILS, axis=0), ("radius", "factor")
         return xr.Dataset(
             {
                 "x": (over, self._natural(path)),
                 "x_lower": (over, x_lower),
                 "x_upper": (over, x_upper),
-                "response": ("radius", self.mean(path)),
+                "response": ("radius", self.mean(coded)),
                 "response_lower": ("radius", lower),
                 "response_upper": ("radius", upper),
-                "within_bounds": ("radius", self.space.contains(unit)),
+                "within_bounds": ("radius", self.space.contains(path)),
             },
-            coords={"radius": as_numbers("radii", radii), "factor": self.space.names},
-            attrs={"goal": goal, "quadratic_r2": self.r2},
+            coords={"radius": radii, "factor": self._names},
+            attrs={"goal": goal, "quadratic_r2": self.r2} | ({"meaning": MEANING} if self.space.regions else {}),
         )

@@ -9,7 +9,9 @@ from scipy.spatial import KDTree
 
 from rsm.checks import Array
 from rsm.goals.optimise import PROBABLE
-from rsm.space.space import Setting
+from rsm.model.sites import Sites
+from rsm.space.coding import Setting
+from rsm.space.levels import unfolded
 
 _USUAL_SPACING = 0.75  # the quantile of the distances between neighbouring sites that counts as near
 _RIDGE = 1e-8  # lets sites that lie in a plane have a leverage
@@ -35,7 +37,7 @@ class Comparison:
     ``runs`` counts the fresh runs at ``x`` that it comes from. With none it is the model's.
     """
 
-    x: dict[str, float]
+    x: Setting
     difference: float
     interval: tuple[float, float]
     probability_worse: float
@@ -59,7 +61,7 @@ class Optimum:
     contradicts_model
         Whether the fresh runs fell outside what the model had predicted for them.
     on_bound
-        The factors that sit at an end of their range.
+        The numeric factors that sit at an end of their range.
     feasibility
         The probability that the constraints hold; 1 if there are none.
     gap
@@ -68,7 +70,7 @@ class Optimum:
         How a study's ``start`` compares with the optimum, if it has one.
     """
 
-    x: dict[str, float]
+    x: Setting
     mean: float
     interval: tuple[float, float]
     standard_error: float
@@ -91,8 +93,9 @@ class Optimum:
         return self.feasibility >= PROBABLE
 
 
-def support(sites: Array) -> Callable[[Array], np.ndarray]:
+def support(known: Sites) -> Callable[[Array], np.ndarray]:
     """Whether the sites support a prediction: one is near, and the point has no more leverage than they have."""
+    sites = unfolded(known.x, known.levels)
     tree, centre = KDTree(sites), sites.mean(0)
     spacing = np.quantile(tree.query(sites, 2)[0][:, 1], _USUAL_SPACING)
     precision = np.linalg.inv(np.atleast_2d(np.cov(sites.T)) + _RIDGE * np.eye(sites.shape[1]))
@@ -101,4 +104,9 @@ def support(sites: Array) -> Callable[[Array], np.ndarray]:
         return ((points - centre) @ precision * (points - centre)).sum(1)
 
     reach = leverage(sites).max() * (1 + 1e-9)
-    return lambda points: (tree.query(points)[0] <= spacing) & (leverage(points) <= reach)
+
+    def supported(points: Array) -> np.ndarray:
+        points = unfolded(points, known.levels)
+        return (tree.query(points)[0] <= spacing) & (leverage(points) <= reach)
+
+    return supported

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import sys
 from importlib.resources import files
@@ -14,6 +13,7 @@ import typer
 from typer import Argument, Option
 
 import rsm
+from rsm.cli import options
 
 if TYPE_CHECKING:
     from rsm.findings.findings import Findings
@@ -28,6 +28,7 @@ app = typer.Typer(
 )
 
 AsJson = Annotated[bool, Option("--json", help="Print the findings as JSON, and nothing else.")]
+Where = Annotated[list[str] | None, Option(metavar="RULE", help="A rule between factors, as 'a + b <= 1'. Repeatable.")]
 
 
 @app.command()
@@ -92,7 +93,11 @@ def report(directory: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson 
 
 @app.command()
 def design(
-    factors: Annotated[list[str], Argument(metavar="NAME=LOW:HIGH[:log][:integer]...")],
+    factors: Annotated[
+        list[str],
+        Argument(metavar="FACTOR...", help="NAME=LOW:HIGH[:log][:integer], NAME=A,B,C[:ordered] or NAME=VALUE."),
+    ],
+    where: Where = None,
     points: Annotated[
         int, Option("--points", "-n", help="Distinct settings; 17, 33, 65, … are exactly orthogonal.")
     ] = 33,
@@ -101,20 +106,17 @@ def design(
     seed: int = 0,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="[default: standard output]")] = None,
 ) -> None:
-    """Write an orthogonal Latin hypercube as CSV."""
+    """Write an orthogonal Latin hypercube as CSV, or under rules a design that fills the allowed region."""
     from rsm.runs.csv_files import write
     from rsm.space.space import Space
 
-    space = Space(named := dict(map(_factor, factors)))
+    space = Space(named := dict(map(options.factor, factors)), where or ())
     if len(named) < len(factors) or response in named:
         raise rsm.InputError("two columns have the same name; give each factor and the response its own")
     unit = space.design(points, seed)
     extra = [response] if response else []
-    rows = [
-        [*(float(f"{v:.12g}") if isinstance(v, float) else v for v in space.settings(x).values()), *[None] * len(extra)]
-        for x in unit
-    ]
-    text = write([*space.names, *extra], rows * replicates)
+    rows = [[*space.shortened(x).values(), *[None] * len(extra)] for x in unit]
+    text = write([*space.declared, *extra], rows * replicates)
     if out:
         _create(out, text)
         print(f"Wrote {points * replicates} runs to {out}")
@@ -125,9 +127,15 @@ def design(
 @app.command()
 def fit(
     file: Annotated[Path, Argument(metavar="FILE.csv", help="One row for each run.")],
-    response: Annotated[str, Option(metavar="NAME", help="The column to model.")],
+    response: Annotated[
+        list[str], Option(metavar="NAME", help="The column to model. For several, repeat it as NAME=minimize|maximize.")
+    ],
     factors: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="[default: every other column]")] = None,
     goal: Annotated[str | None, Option(metavar="minimize|maximize", help="[default: show both extremes]")] = None,
+    constraint: Annotated[
+        list[str] | None, Option(metavar="NAME=LOW:HIGH", help="Bounds on a column's mean; one may be left out.")
+    ] = None,
+    where: Where = None,
     log: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors on a log scale.")] = None,
     integer: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors that take whole numbers.")] = None,
     block: Annotated[str | None, Option(metavar="NAME", help="A column that labels batches of runs.")] = None,
@@ -145,11 +153,13 @@ def fit(
 
     result = rsm.fit(
         file,
-        response,
-        factors=_split(factors) or None,
+        options.response(response),
+        factors=options.names(factors) or None,
         goal=goal,
-        log=_split(log),
-        integer=_split(integer),
+        constraints=dict(map(options.constraint, constraint or [])),
+        where=where,
+        log=options.names(log),
+        integer=options.names(integer),
         block=block,
         decimal=decimal,
         encoding=encoding,
@@ -157,9 +167,10 @@ def fit(
     directory = out or Path("results", f"{file.stem}-fit")
     directory.mkdir(parents=True, exist_ok=True)
     found = _show(result, directory, as_json)
-    if found.answers and not as_json:
-        rows = [[*answer.x.values(), None] for answer in found.answers for _ in range(answer.runs_to_confirm)]
-        print(f"Runs that would confirm it: {_beside(directory, write([*result.space.names, result.response], rows))}")
+    if found.to_confirm and not as_json:
+        rows = [[*x.values(), *[None] * len(result.responses)] for x in found.to_confirm]
+        text = write([*result.space.declared, *result.responses], rows)
+        print(f"Runs that would confirm it: {_beside(directory, text)}")
 
 
 def _beside(directory: Path, text: str) -> Path:
@@ -170,22 +181,6 @@ def _beside(directory: Path, text: str) -> Path:
         path = directory / f"confirm-{number}.csv"
     path.write_bytes(text.encode())
     return path
-
-
-def _split(options: list[str] | None) -> list[str]:
-    return [name.strip() for option in options or [] for name in option.split(",") if name.strip()]
-
-
-def _factor(text: str) -> tuple[str, "rsm.Factor"]:
-    if not (found := re.fullmatch(r"(.+)=([^:=]+):([^:=]+)((?::log|:integer)*)", text)):
-        raise rsm.InputError(
-            f"cannot read the factor {text!r}; write it as rate=0.1:10, rate=0.1:10:log or n=1:9:integer"
-        )
-    name, low, high, flags = found.groups()
-    try:
-        return name, rsm.Factor(float(low), float(high), log="log" in flags, integer="integer" in flags)
-    except ValueError as error:
-        raise rsm.InputError(f"factor {name!r}: {error}") from None
 
 
 def _create(path: Path, text: str) -> None:

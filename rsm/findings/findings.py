@@ -9,26 +9,78 @@ import numpy as np
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Optimum
 from rsm.model.surrogate import Bounds
-from rsm.space.factors import Factor
-from rsm.space.space import Setting
+from rsm.space.coding import Setting
+from rsm.space.factors import Choice, Factor
+
+FEWEST_TO_CONFIRM, MOST_TO_CONFIRM = 5, 30  # runs: fewer give a poor interval, and more are seldom worth asking for
 
 
 @dataclass(frozen=True)
 class Constrained:
-    """A constrained response at some setting."""
+    """A constrained response at some setting, as its model has it.
+
+    ``probability`` is that its bounds hold. A change in any one of the ``decisive`` factors could break them.
+    """
 
     bounds: Bounds
     mean: float
+    interval: tuple[float, float]
+    probability: float
+    decisive: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer(Optimum):
-    """A setting of note, with one run's spread there, whether a cliff is close, and the runs that it still needs."""
+    """A setting of note, with one run's spread there, whether a cliff is close, and the runs that it still needs.
+
+    ``on_rule`` has the rules at whose edge it lies.
+    """
 
     noise_std: float
     by_cliff: bool
     runs_to_confirm: int
+    on_rule: list[str]
     constraints: dict[str, Constrained]
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A mean response and its 95% interval."""
+
+    mean: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """One of the best settings of a discrete space."""
+
+    x: Setting
+    mean: float
+    interval: tuple[float, float]
+    probability_best: float
+    feasibility: float
+    runs: int
+
+
+@dataclass(frozen=True)
+class Compromise:
+    """A setting and its responses: from so many fresh ``runs``, or with none from the models."""
+
+    x: Setting
+    responses: dict[str, Figure]
+    feasibility: float
+    runs: int = 0
+
+
+@dataclass(frozen=True)
+class Front:
+    """The predicted ``settings`` along a front, the position of its knee, the few to show, and today's."""
+
+    settings: list[Compromise]
+    knee: int
+    shown: list[Compromise]
+    start: Compromise | None
 
 
 @dataclass(frozen=True)
@@ -109,7 +161,7 @@ class FarRuns:
     kind
         ``"cliff"`` if the setting decides it; ``"hazard"`` or ``"steady hazard"`` if chance does; ``"stray"`` for one.
     count, low, high, region
-        How many there are, and the range of their values and of their settings.
+        How many there are, and the range of their values and of their settings; of a choice, if they have one level.
     first
         Where to find the first one among the runs.
     """
@@ -119,17 +171,22 @@ class FarRuns:
     count: int
     low: float
     high: float
-    region: dict[str, tuple[float, float]]
+    region: dict[str, tuple[Any, Any]]
     first: str
 
 
 @dataclass(frozen=True)
 class RunCounts:
-    """``earlier`` counts a study's runs that came from a table."""
+    """``earlier`` counts a study's runs that came from elsewhere, and ``inherited`` those made for another question.
+
+    ``unused`` ones lack a factor, or have another level or fixed value, and are in no model.
+    """
 
     total: int
     failed: int
     earlier: int
+    inherited: int
+    unused: int
 
 
 @dataclass(frozen=True)
@@ -137,25 +194,35 @@ class Findings:
     """Before a model can be fitted there are only the question and the runs. A table has no ``budget``.
 
     With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
-    ``abandoned`` is a study's recommendation that its own fresh runs ruled out.
+    Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
+    out. ``model`` and ``sobol`` are of ``response``, and ``other_models`` and ``other_sobol`` of the other objectives
+    and the constraints.
     """
 
     response: str
     goal: str | None
-    factors: dict[str, Factor]
+    objectives: dict[str, str | None]
+    factors: dict[str, Factor | Choice]
+    fixed: Setting
+    where: list[str]
     runs: RunCounts
     budget: int | None
     stop_reason: str | None
     failures: list[Failure]
     notes: list[str]
     common_seeds: bool = False
+    start_feasibility: float | None = None
     optimum: Answer | None = None
     abandoned: Tried | None = None
     worst: Answer | None = None
     worst_tried: Tried | None = None
     minimum: Answer | None = None
     maximum: Answer | None = None
+    ranking: list[Ranked] = field(default_factory=list)
+    front: Front | None = None
     model: ModelCheck | None = None
+    other_models: dict[str, ModelCheck] = field(default_factory=dict)
+    other_sobol: dict[str, dict[str, Share]] = field(default_factory=dict)
     far_runs: list[FarRuns] = field(default_factory=list)
     sobol: dict[str, Share] = field(default_factory=dict)
     canonical: PosteriorCanonical | None = None
@@ -165,6 +232,13 @@ class Findings:
     def answers(self) -> list[Answer]:
         """The settings that were sought."""
         return [answer for answer in (self.optimum, self.minimum, self.maximum) if answer]
+
+    @property
+    def to_confirm(self) -> list[Setting]:
+        """The setting of each run that it would take to confirm them."""
+        if self.front:
+            return [each.x for each in self.front.shown if not each.runs] * FEWEST_TO_CONFIRM
+        return [answer.x for answer in self.answers for _ in range(answer.runs_to_confirm)]
 
     def as_data(self) -> dict[str, Any]:
         """Lists, dicts, text and numbers. Parts that were not found are left out; what is not finite is ``None``."""
@@ -182,7 +256,11 @@ _FOUND_LATER = {
     "worst_tried",
     "minimum",
     "maximum",
+    "ranking",
+    "front",
     "model",
+    "other_models",
+    "other_sobol",
     "sobol",
     "canonical",
     "quadratic",

@@ -2,29 +2,46 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from rsm.analysis.analyses import Analyses
+from rsm.analysis.front import ENDS, predicted_front
+from rsm.analysis.local import free_directions
 from rsm.analysis.optimum import Optimum
+from rsm.checks import Array
 from rsm.findings.findings import (
+    FEWEST_TO_CONFIRM,
+    MOST_TO_CONFIRM,
     Answer,
     Classical,
+    Compromise,
     Constrained,
     Failure,
     FarRuns,
+    Figure,
     Findings,
+    Front,
     ModelCheck,
+    Ranked,
     RunCounts,
     Share,
     Tried,
 )
+from rsm.goals.dominance import knee, landmarks
+from rsm.goals.optimise import PROBABLE
+from rsm.goals.trade import Trade
 from rsm.model.regimes.base import Regimes, main_surface
 from rsm.model.sites import SAME
+from rsm.model.surrogate import Surrogate
 from rsm.runs.runs import EARLIER, Run, Runs
+from rsm.space.search import Lines
 
+_SHOWN = 5  # settings along a front that no fresh runs have confirmed
+_ROUNDING = 1e-6  # of the spread between sites
 _CLOSE = 0.05  # of a factor's range
-_RUNS_TO_CONFIRM = 5, 30  # fewer give a poor interval, and more are seldom worth asking for
 _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
 
 
@@ -35,8 +52,11 @@ def gather(analyses: Analyses) -> Findings:
     found = Findings(
         response=analyses.response,
         goal=analyses.goal,
+        objectives=analyses.objectives,
         factors=analyses.space.factors,
-        runs=RunCounts(len(runs), int(runs.failed.sum()), int(np.sum(runs.rounds == EARLIER)) if study else 0),
+        fixed=analyses.space.fixed,
+        where=analyses.space.where,
+        runs=_counts(analyses),
         budget=study.budget if study else None,
         stop_reason=analyses.stop_reason,
         failures=_failures(runs),
@@ -46,24 +66,120 @@ def gather(analyses: Analyses) -> Findings:
     )
     if not analyses.has_model:
         return found
-    indices = analyses.sobol().to_dataframe().to_dict("index")
-    shares = {str(name): Share(**{str(key): value for key, value in row.items()}) for name, row in indices.items()}
+    space, others = analyses.space, analyses.responses[1:]
     found = replace(
-        found, model=_model(analyses), far_runs=_far_runs(analyses), sobol=shares, canonical=analyses.canonical()
+        found,
+        model=_model(analyses, analyses.modelled),
+        other_models={name: _model(analyses, name) for name in others},
+        far_runs=_far_runs(analyses),
+        sobol=_shares(analyses, analyses.modelled),
+        other_sobol={name: _shares(analyses, name) for name in others},
     )
+    if analyses.trade:
+        return replace(found, front=_front(analyses, analyses.trade))
+    if free_directions(space, analyses.anchor, space.middle).size:
+        found = replace(found, canonical=analyses.canonical())
     if analyses.aim is None:
         minimum, maximum = (_answer(analyses, extreme) for extreme in analyses.extremes.values())
         return replace(found, minimum=minimum, maximum=maximum)
+    if study and study.start:
+        found = replace(
+            found, start_feasibility=analyses.knowledge.outlook(space.locate(study.start)[None]).feasibility[0]
+        )
     sites, confirmed = analyses.model.surrogate.sites, analyses.confirmation
     if confirmed and not analyses.optimum.confirmed:
         found = replace(found, abandoned=Tried(confirmed.x, confirmed.mean, confirmed.runs))
-    site = np.argmax(analyses.aim.sign * sites.mean)
+    if space.combinations < np.inf and space.labelled.any():
+        found = replace(found, ranking=_ranking(analyses))
+    site = np.argmax(np.where(space.contains(sites.x), analyses.aim.sign * sites.mean, -np.inf))
     return replace(
         found,
         optimum=_answer(analyses, analyses.optimum),
         worst=_answer(analyses, analyses.worst),
-        worst_tried=Tried(analyses.space.settings(sites.x[site]), sites.mean[site], int(sites.count[site])),
+        worst_tried=Tried(space.settings(sites.x[site]), sites.mean[site], int(sites.count[site])),
     )
+
+
+def _interval(model: Surrogate, mean: float, lower: float, upper: float) -> tuple[float, float]:
+    """A formula that the model has learned exactly leaves only rounding errors, which are no interval."""
+    exact = upper - lower < _ROUNDING * main_surface(model).sites.spread
+    return (mean, mean) if exact else (lower, upper)
+
+
+def _counts(analyses: Analyses) -> RunCounts:
+    runs, study = analyses.all_runs, analyses.study
+    earlier = runs.rounds == EARLIER
+    return RunCounts(
+        total=len(runs),
+        failed=int(runs.failed.sum()),
+        earlier=int(earlier.sum()) if study else 0,
+        inherited=int(np.sum(~earlier & (runs.rounds < study.first_round))) if study else 0,
+        unused=int(np.sum(~runs.placed)),
+    )
+
+
+def _shares(analyses: Analyses, response: str) -> dict[str, Share]:
+    indices = analyses.sobol(response=response).to_dataframe().to_dict("index")
+    return {str(name): Share(**{str(key): value for key, value in row.items()}) for name, row in indices.items()}
+
+
+def _rows(table: xr.Dataset) -> list[dict[str, Any]]:
+    columns = {str(name): table[name].values.tolist() for name in table}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _own(row: dict[str, Any], name: str) -> Any:
+    """A figure of the table's own, whose name a factor may have taken."""
+    return row.get(f"{name}_response", row.get(name))
+
+
+def _ranking(analyses: Analyses) -> list[Ranked]:
+    found = []
+    for row in _rows(analyses.ranking()):
+        mean, lower, upper, chance, runs = (
+            _own(row, name) for name in ("mean", "lower", "upper", "probability_best", "runs")
+        )
+        interval = _interval(analyses.model.surrogate, mean, lower, upper)
+        found.append(Ranked(analyses.space.with_fixed(row), mean, interval, chance, _own(row, "feasibility"), runs))
+    return found
+
+
+def _front(analyses: Analyses, trade: Trade) -> Front:
+    def figure(row: dict[str, Any], name: str) -> Figure:
+        return Figure(row[name], _interval(analyses.model_of(name).surrogate, *(row[name + end] for end in ENDS)))
+
+    def compromises(table: xr.Dataset, confirmed: bool = False) -> list[Compromise]:
+        return [
+            Compromise(
+                analyses.space.with_fixed(row),
+                {name: figure(row, name) for name in analyses.responses},
+                _own(row, "feasibility"),
+                _own(row, "runs") if confirmed else 0,
+            )
+            for row in _rows(table)
+        ]
+
+    settings, start = compromises(analyses.pareto()), None
+    losses = trade.signs * [[each.responses[name].mean for name in analyses.objectives] for each in settings]
+    shown = compromises(analyses.pareto(confirmed=True), confirmed=True)
+    if analyses.study and analyses.study.start:
+        models = {name: analyses.model_of(name).surrogate for name in analyses.responses}
+        (start,) = compromises(
+            predicted_front(analyses.knowledge, models, analyses.space.locate(analyses.study.start)[None])
+        )
+    return Front(settings, knee(losses), shown or [settings[row] for row in landmarks(losses, _SHOWN)], start)
+
+
+def _constrained(analyses: Analyses, point: Array) -> dict[str, Constrained]:
+    found, lines = {}, Lines(analyses.space, point)
+    for name, constraint in zip(analyses.constraints, analyses.knowledge.constraints, strict=True):
+        model, bounds = constraint
+        chances = constraint.chance(model.between(lines.points, bounds))
+        breaks = (lines.by_factor(chances).min(1) < PROBABLE) & (chances[0] >= PROBABLE)
+        (mean,), ((lower,), (upper,)) = model.mean(point[None]), model.interval(point[None], 0.95)
+        decisive = np.compress(breaks, analyses.space.names).tolist()
+        found[name] = Constrained(bounds, mean, _interval(model, mean, lower, upper), chances[0], decisive)
+    return found
 
 
 def _answer(analyses: Analyses, setting: Optimum) -> Answer:
@@ -72,21 +188,23 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     if setting.confirmed:
         needed = 0
     elif noise and setting.standard_error:  # as many as make their mean as precise as the model claims to be
-        needed = int(np.clip(np.ceil((noise / setting.standard_error) ** 2), *_RUNS_TO_CONFIRM))
+        needed = int(np.clip(np.ceil((noise / setting.standard_error) ** 2), FEWEST_TO_CONFIRM, MOST_TO_CONFIRM))
     else:
         needed = 1
-    constraints = {
-        name: Constrained(analyses.constraints[name], model.surrogate.mean(point)[0])
-        for name, model in analyses.constraint_models.items()
-    }
-    steps = _CLOSE * np.eye(len(analyses.space))
-    around = np.clip(point + np.vstack([steps, -steps]), 0, 1)
-    by_cliff = not analyses.model.surrogate.alongside(point[0], around).all()
-    return Answer(**vars(setting), noise_std=noise, by_cliff=by_cliff, runs_to_confirm=needed, constraints=constraints)
+    steps = _CLOSE * np.eye(len(analyses.space))[~analyses.space.labelled]
+    around = np.clip(point + np.vstack([0 * point, steps, -steps]), 0, 1)
+    return Answer(
+        **vars(replace(setting, interval=_interval(analyses.model.surrogate, setting.mean, *setting.interval))),
+        noise_std=noise,
+        by_cliff=not analyses.model.surrogate.alongside(point[0], around).all(),
+        runs_to_confirm=needed,
+        on_rule=analyses.space.binding(point[0]),
+        constraints=_constrained(analyses, point[0]),
+    )
 
 
-def _model(analyses: Analyses) -> ModelCheck:
-    model = analyses.model
+def _model(analyses: Analyses, response: str) -> ModelCheck:
+    model = analyses.model_of(response)
     assessment, diagnostics, posterior, sites = (
         model.assess(),
         model.diagnostics,
@@ -119,14 +237,18 @@ def _model(analyses: Analyses) -> ModelCheck:
 
 def _far_runs(analyses: Analyses) -> list[FarRuns]:
     runs, found = analyses.all_runs, []
-    for name, kriging in {analyses.modelled: analyses.model, **analyses.constraint_models}.items():
-        model = kriging.surrogate
+    for name in analyses.responses:
+        model = analyses.model_of(name).surrogate
         while isinstance(model, Regimes):
             sites, values = model.far.sites, runs.values(name)
             at_first_site = np.abs(runs.points - sites.x[0]).max(1) < SAME
             first = np.nanargmax(np.where(at_first_site, model.gap.side * values, np.nan))
-            lows, highs = analyses.space.from_unit(np.array([sites.x.min(0), sites.x.max(0)])).tolist()
-            region = dict(zip(analyses.space.names, zip(lows, highs, strict=True), strict=True))
+            ends = analyses.space.from_unit(np.array([sites.x.min(0), sites.x.max(0)])).T.tolist()
+            region = {
+                factor: (axis.argument(low), axis.argument(high))
+                for (factor, axis), (low, high) in zip(analyses.space.axes.items(), ends, strict=True)
+                if low == high or not axis.labelled
+            }
             place = analyses.place(runs.rows[first].id)
             found.append(FarRuns(name, model.name, len(sites.runs), sites.runs.min(), sites.runs.max(), region, place))
             model = model.ordinary

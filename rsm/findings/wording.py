@@ -1,18 +1,20 @@
 """The findings in plain words, shared by the terminal, Jupyter and the page."""
 
-import math
 import textwrap
-from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Comparison
-from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Tried
+from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked, Share, Tried
+from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, shown
+from rsm.findings.trade import trade_section
+from rsm.goals.optimise import PROBABLE
 from rsm.model.sites import MAX_SHARED_SITES
-from rsm.space.space import Setting
+from rsm.space.factors import Choice, Factor
 
+_CONTENDS, _MOST_RANKED = 0.01, 8  # the probability of being best from which a setting is listed, and how many are
+_WIDTH = 100  # characters of a line
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
 _WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
 _UNNOTICED = 1e-6  # of the distance from the best response to the worst
@@ -31,59 +33,23 @@ _SHAPES = {
 }
 
 
-class Section(NamedTuple):
-    """A heading, rows of a name and a value, and sentences."""
-
-    title: str
-    rows: Sequence[tuple[str, str]]
-    text: str
-
-
-def number(value: float, resolution: float) -> str:
-    """``value`` with enough digits to show a change of ``resolution``, and at least three."""
-    if not value or not resolution:
-        return f"{value:.6g}"
-    digits = math.floor(math.log10(abs(value))) - math.floor(math.log10(resolution)) + 1
-    return f"{float(f'{value:.{min(max(digits, 3), 15)}g}'):.15g}"
-
-
-def percent(share: float) -> str:
-    """A share, never rounded to certainty."""
-    return "over 99%" if share > 0.99 else "under 1%" if share < 0.01 else f"{share:.0%}"
-
-
-def _estimate(setting: Answer) -> str:
-    low, high = setting.interval
-    mean, lower, upper = (number(value, (high - low) / 10) for value in (setting.mean, low, high))
-    return mean if lower == upper else f"{mean} (95% interval {lower} to {upper})"
-
-
-def _shown(found: Findings, name: str, value: float) -> str:
-    """A factor's value, to a thousandth of its range."""
-    factor = found.factors[name]
-    if factor.integer:
-        return str(round(value))
-    return number(value, (value if factor.log else factor.high - factor.low) / 1000)
-
-
-def _listed(found: Findings, x: Setting) -> str:
-    return ", ".join(f"{name} {_shown(found, name, value)}" for name, value in x.items())
-
-
 def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
     edge = "  (at the edge of its range)"
-    return [(name, _shown(found, name, value) + edge * (name in setting.on_bound)) for name, value in setting.x.items()]
+    marks = dict.fromkeys(setting.on_bound, edge) | dict.fromkeys(found.fixed, "  (held fixed)")
+    return [(name, shown(found, name, value) + marks.get(name, "")) for name, value in setting.x.items()]
 
 
 def _setting(found: Findings, title: str, setting: Answer) -> Section:
-    text = [f"Expected {found.response}: {_estimate(setting)},"]
+    text = [f"Expected {found.response}: {estimate(setting)},"]
     if setting.confirmed:
-        text.append(f"from {_count(setting.runs, 'fresh run')} at these settings.")
+        text.append(f"from {counted(setting.runs, 'fresh run')} at these settings.")
     else:
         text.append("from the model alone. This is unconfirmed and may flatter the setting.")
-        text.append(f"To confirm it, make {_count(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
+        text.append(f"To confirm it, make {counted(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
     if setting.gain:
         text.append(_gain(found, setting.gain))
+    if found.start_feasibility is not None and found.start_feasibility < PROBABLE:
+        text.append("But today's settings probably miss the constraints.")
     if setting.gap is not None and setting.feasible and not (found.model and found.model.constant):
         text.append(_gap(found, setting, setting.gap))
     if found.abandoned:
@@ -93,19 +59,38 @@ def _setting(found: Findings, title: str, setting: Answer) -> Section:
     if setting.by_cliff:
         text.append("These settings lie close to a cliff: a small change may cross it.")
     if setting.failures:
-        text.append(f"{_count(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
+        text.append(f"{counted(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
     for name, constraint in setting.constraints.items():
-        low, high = constraint.bounds
-        limits = " and ".join(
-            f"{word} {bound:g}" for word, bound in (("at least", low), ("at most", high)) if bound is not None
-        )
-        text.append(f"Expected {name}: {constraint.mean:.4g}, which must be {limits}.")
+        text.append(f"Expected {name}: {estimate(constraint)}, which must be {limits(constraint.bounds)}.")
     if setting.constraints:
         text.append(f"The probability that the constraints are met is {percent(setting.feasibility)}.")
-    pressed = [name for name in setting.on_bound if found.sobol[name].total >= _MATTERS]
+    if setting.on_rule and found.optimum:
+        text.append(f"These settings are at the edge of the rule {' and of '.join(setting.on_rule)}.")
+    pressed = [name for name in setting.on_bound if _most(found, name).total >= _MATTERS]
     if pressed and found.optimum:
         text.append(f"A wider range for {', '.join(pressed)} may do better.")
+        text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
     return Section(title, _rows(found, setting), " ".join(text))
+
+
+def _most(found: Findings, factor: str) -> Share:
+    """A factor's share of the response to which it matters most."""
+    return max((shares[factor] for shares in (found.sobol, *found.other_sobol.values())), key=lambda s: s.total_upper)
+
+
+def _ranking(found: Findings) -> Section:
+    contenders = [each for place, each in enumerate(found.ranking) if place == 0 or each.probability_best >= _CONTENDS]
+
+    def figures(each: Ranked) -> str:
+        feasible = f", {percent(each.feasibility)} likely to meet the constraints" * (each.feasibility < 1)
+        return f"{percent(each.probability_best)}: {estimate(each, '')}, {counted(each.runs, 'run')}{feasible}"
+
+    likeliest = sorted(contenders[1:], key=lambda each: -each.probability_best)[: _MOST_RANKED - 1]
+    rows = [(listed(found, each.x), figures(each)) for each in [contenders[0], *likeliest]]
+    text = f"Each one's probability of being best, and its {found.response} with a 95% interval, from all the runs."
+    if found.optimum and found.ranking[0].x != found.optimum.x:
+        text += " The recommendation was fixed before its fresh runs, which have put another setting ahead of it."
+    return Section("The contenders", rows, text)
 
 
 def _gain(found: Findings, gain: Comparison) -> str:
@@ -116,7 +101,7 @@ def _gain(found: Findings, gain: Comparison) -> str:
         return "That is the same as with today's settings."
     resolution = max((high - low) / 10, abs(gain.difference) / 1000)
     mean, lower, upper = (number(value, resolution) for value in (sign * gain.difference, low, high))
-    source = f"from {_count(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
+    source = f"from {counted(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
     amount = f"{mean} ({source})" if lower == upper else f"{mean} (95% interval {lower} to {upper}, {source})"
     if low > 0:
         return f"That beats today's settings by {amount}."
@@ -125,7 +110,7 @@ def _gain(found: Findings, gain: Comparison) -> str:
 
 
 def _gap(found: Findings, setting: Answer, gap: float) -> str:
-    others = "setting that meets the constraints" if setting.constraints else "setting in these ranges"
+    others = "setting that meets the constraints" if setting.constraints else "allowed setting"
     if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
         return f"With 95% probability, no {others} is noticeably better."
     text = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}."
@@ -137,35 +122,35 @@ def _gap(found: Findings, setting: Answer, gap: float) -> str:
 def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
     worse = (first.mean > instead.mean) == (found.goal == "minimize")
     how = f"with a mean of {first.mean:.4g}" if worse else "and probably break a constraint"
-    fresh = _count(first.runs, "fresh run")
-    return f"The study had recommended {_listed(found, first.x)}, but {fresh} there contradict the model, {how}."
+    fresh = counted(first.runs, "fresh run")
+    return f"The study had recommended {listed(found, first.x)}, but {fresh} there contradict the model, {how}."
 
 
 def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
-    text = f"{_listed(found, worst.x)}: the model expects {_estimate(worst)}."
+    text = f"{listed(found, worst.x)}: the model expects {estimate(worst)}."
     low, high = worst.interval
     luck = _BY_LUCK * worst.noise_std / tried.runs**0.5
     exceeds = tried.mean - luck > high if found.goal == "minimize" else tried.mean + luck < low
     if exceeds and not found.far_runs:  # those have their own section
         text += (
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
-            f"{_count(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
+            f"{counted(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
-    return Section("Worst settings", [], text)
+    return Section("Worst allowed settings" if found.where else "Worst settings", [], text)
 
 
 def _far(found: Findings, runs: FarRuns) -> str:
     low, high = f"{runs.low:.4g}", f"{runs.high:.4g}"
     gave = f"gave {runs.response} {low if low == high else f'{low} to {high}'}"
     if runs.kind == "stray":
-        setting = _listed(found, {name: ends[0] for name, ends in runs.region.items()})
+        setting = listed(found, {name: ends[0] for name, ends in runs.region.items()})
         return (
             f"One wild run, {runs.first} ({setting}), {gave}. The model and its checks leave it out: see if it is real."
         )
     spans = [
-        f"{name} is {_shown(found, name, first)}" + f" to {_shown(found, name, last)}" * (last > first)
+        f"{name} is {shown(found, name, first)}" + f" to {shown(found, name, last)}" * (last != first)
         for name, (first, last) in runs.region.items()
-        if np.ptp(found.factors[name].to_unit([first, last])) < _PART
+        if isinstance(factor := found.factors[name], Choice) or np.ptp(factor.to_unit([first, last])) < _PART
     ]
     where = f", all where {' and '.join(spans)}" if spans and (runs.kind == "cliff" or runs.count >= _TELLING) else ""
     if runs.kind == "cliff":
@@ -175,22 +160,31 @@ def _far(found: Findings, runs: FarRuns) -> str:
         )
     else:
         verdict = "They strike by chance, and the mean counts them in full. The checks below are of the other runs."
-    return f"{_count(runs.count, 'run')} {gave}{where}. {verdict}"
+    return f"{counted(runs.count, 'run')} {gave}{where}. {verdict}"
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _trust(model: ModelCheck, ends: list[Answer]) -> Section:
-    if model.constant:
+def _trust(found: Findings, model: ModelCheck, ends: list[Answer]) -> Section:
+    title = "How far to trust the model"
+    if (
+        len(found.factors) == 1
+        and isinstance(factor := next(iter(found.factors.values())), Choice)
+        and not factor.ordered
+    ):
         return Section(
-            "How far to trust the model",
-            [],
-            "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare.",
+            title, [], "Each level's figures rest on its own runs, drawn a little towards those of the rest."
         )
-    lower, upper = sorted(end.interval for end in ends)
-    distinct = lower[1] < upper[0] and model.r2_ceiling > 0  # the extremes clearly differ, however noisy one run is
+    intervals = sorted(end.interval for end in ends)
+    first = _grade(model, extremes_differ=bool(ends) and intervals[0][1] < intervals[-1][0])
+    if not found.other_models:
+        return Section(title, [], first)
+    others = [(name, _grade(check, extremes_differ=False)) for name, check in found.other_models.items()]
+    return Section(f"{title}s", [(found.response, first), *others], "")
+
+
+def _grade(model: ModelCheck, extremes_differ: bool) -> str:
+    if model.constant:
+        return "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare."
+    distinct = extremes_differ and model.r2_ceiling > 0  # however noisy one run is
     reach = model.r2 / (model.r2_ceiling if distinct else max(model.r2_ceiling, _MOSTLY_NOISE))
     verdict = "Good." if reach >= _GOOD else "Fair." if reach >= _FAIR else "Poor: treat all but fresh runs as rough."
     text = [
@@ -205,18 +199,32 @@ def _trust(model: ModelCheck, ends: list[Answer]) -> Section:
         text.append(f"It misses mostly where the response is largest: on a log scale R² is {model.r2_log:.2f}.")
     if not model.converged:
         text.append(f"The sampler has not converged (effective sample size {model.ess:.0f}), so intervals are rough.")
-    return Section("How far to trust the model", [], " ".join(text))
+    return " ".join(text)
 
 
 def _matters(found: Findings) -> Section:
-    ranked = sorted(found.sobol.items(), key=lambda item: -item[1].total)
-    rows = [
-        (name, f"{index.total:.0%} ({index.total_lower:.0%} to {index.total_upper:.0%})")
-        for name, index in ranked
-        if index.total_upper >= _MATTERS
-    ]
-    text = "Shares of the variation over the whole range. Each includes its interactions, so they can add to over 100%."
-    if minor := [name for name, index in ranked if index.total_upper < _MATTERS]:
+    """A factor matters if it moves any objective or constrained response, or decides a constraint at the answer."""
+    by_response = {found.response: found.sobol, **found.other_sobol}
+    decisive = (
+        {name: c.decisive for name, c in found.optimum.constraints.items() if c.decisive} if found.optimum else {}
+    )
+
+    def shares(factor: str) -> str:
+        each = [
+            f"{share.total:.0%} ({share.total_lower:.0%} to {share.total_upper:.0%})"
+            + f" of {name}" * (len(by_response) > 1)
+            for name, theirs in by_response.items()
+            if (share := theirs[factor]).total_upper >= _MATTERS
+        ]
+        return "; ".join(each + [f"decides whether {name} is met" for name in decisive if factor in decisive[name]])
+
+    described = {name: shares(name) for name in sorted(found.factors, key=lambda name: -_most(found, name).total)}
+    rows = [(name, words) for name, words in described.items() if words]
+    scope = "the allowed settings" if found.where else "the whole range"
+    text = f"Shares of the variation over {scope}. Each includes its interactions, so they can add to over 100%."
+    if found.where:
+        text += " A factor's share includes what those tied to it by a rule must give way."
+    if minor := [name for name, words in described.items() if not words]:
         text += f" Hardly any (under {_MATTERS:.0%}): {', '.join(minor)}."
     if any(runs.kind == "cliff" and runs.response == found.response for runs in found.far_runs):
         text += " The cliff is part of that variation, so they mostly say which factors lead over it."
@@ -224,10 +232,12 @@ def _matters(found: Findings) -> Section:
 
 
 def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
-    whole = all(canonical.region[name] == (f.low, f.high) for name, f in found.factors.items())
+    whole = all(canonical.region[name] == (f.low, f.high) for name, f in found.factors.items() if isinstance(f, Factor))
     kind, chance = canonical.kind, canonical.probabilities[canonical.kind]
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
-    if canonical.on_bound:
+    if canonical.levels:
+        text.append(f"That is of the numeric factors, with {listed(found, canonical.levels)}.")
+    if canonical.on_bound or (found.optimum and found.optimum.on_rule):
         text.append("The optimum lies on a bound, where the response may still be improving.")
     elif found.optimum and found.optimum.by_cliff:
         text.append("That is the shape of this side of the cliff, as if it went on.")
@@ -245,14 +255,22 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
 
 
 def _runs(found: Findings) -> Section:
-    runs, model = found.runs, found.model
-    text = [f"{_count(runs.total, 'run')}, {runs.failed:,} failed."]
+    runs, model, checks = found.runs, found.model, [found.model, *found.other_models.values()]
+    text = [f"{counted(runs.total, 'run')}, {runs.failed:,} failed."]
     if found.budget is None:
         text.append(f"Columns taken as factors: {', '.join(found.factors)}.")
     else:
-        text += [f"{runs.earlier:,} came from an earlier table."] * bool(runs.earlier)
+        text += [f"{runs.earlier:,} were made before this study."] * bool(runs.earlier)
+        if runs.inherited:
+            since = runs.total - runs.earlier - runs.inherited
+            text.append(f"The question was changed after {counted(runs.inherited, 'run')}, which still count.")
+            text += ["None has been made since: raise the budget to search and confirm."] * (not since)
         unfinished = f"The study is unfinished (budget {found.budget:,}); run it again to resume."
         text.append(f"The study stopped because {found.stop_reason}." if found.stop_reason else unfinished)
+    if runs.unused:
+        text.append(
+            f"{counted(runs.unused, 'run')} with other factors, levels or fixed values stayed out of the model."
+        )
     if found.failures:
         text += ["Failures gather in a region, which the recommendation avoids."] * bool(
             model and model.failures_located
@@ -260,10 +278,8 @@ def _runs(found: Findings) -> Section:
         text.append(f"The commonest failure: {found.failures[0].gist.rstrip('.')}.")
     if model and model.deterministic:
         text.append(f"Replicates were identical: for {found.response} the simulator ignores its seed.")
-    elif model and model.shared_noise is not None:
-        text.append(
-            f"Runs on one seed shared about {model.shared_noise:.0%} of their noise, which the model allows for."
-        )
+    elif shares := [each.shared_noise for each in checks if each and each.shared_noise is not None]:
+        text.append(f"Runs on one seed shared about {max(shares):.0%} of their noise, which the model allows for.")
     elif model and found.common_seeds and model.sites > MAX_SHARED_SITES:
         text.append(f"Above {MAX_SHARED_SITES:,} settings, runs that share a seed are taken as independent.")
     if not model:
@@ -275,21 +291,26 @@ def sections(found: Findings) -> list[Section]:
     """The summary, the answer first."""
     if found.model is None:
         return [_runs(found)]
-    if found.optimum and found.worst and found.worst_tried:
+    if found.front:
+        answer = [trade_section(found, found.front)]
+    elif found.optimum and found.worst and found.worst_tried:
         best = "lowest" if found.goal == "minimize" else "highest"
         title = f"Recommended settings, for the {best} {found.response}"
         if not found.optimum.feasible:
             title = "Nothing was found that meets the constraints; these settings come closest"
         answer = [_setting(found, title, found.optimum), _worst(found, found.worst, found.worst_tried)]
+        answer[1:1] = [_ranking(found)] if found.ranking else []
     else:
         ends = [("Lowest", "minimum", found.minimum), ("Highest", "maximum", found.maximum)]
         answer = [_setting(found, f"{word} {found.response} (the {name})", end) for word, name, end in ends if end]
     extremes = [*found.answers, found.worst] if found.worst else found.answers
     analyses = []
+    if len(found.factors) > 1 and not all(model.constant for model in (found.model, *found.other_models.values())):
+        analyses.append(_matters(found))
     if found.canonical and not found.model.constant:
-        analyses = [_matters(found)] * (len(found.factors) > 1) + [_shape(found, found.canonical)]
+        analyses.append(_shape(found, found.canonical))
     far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
-    return [*answer, *far * bool(found.far_runs), _trust(found.model, extremes), *analyses, _runs(found)]
+    return [*answer, *far * bool(found.far_runs), _trust(found, found.model, extremes), *analyses, _runs(found)]
 
 
 def printable(text: str) -> str:
@@ -302,7 +323,10 @@ def as_text(found: Findings) -> str:
     blocks = []
     for title, rows, text in sections(found):
         width = max((len(name) for name, _ in rows), default=0)
-        lines = [f"{name:<{width}}  {value}" for name, value in rows]
-        lines += textwrap.wrap(text, 100, break_on_hyphens=False)
+        lines = []
+        for name, value in rows:
+            first, *rest = textwrap.wrap(value, max(_WIDTH - width - 2, _WIDTH // 2), break_on_hyphens=False)
+            lines += [f"{name:<{width}}  {first}", *(" " * (width + 2) + line for line in rest)]
+        lines += textwrap.wrap(text, _WIDTH, break_on_hyphens=False)
         blocks.append("\n  ".join([title, *lines]))
     return printable("\n\n".join(blocks))

@@ -1,7 +1,5 @@
 """The search over many factors: walk downhill on a model of the nearby runs, and ask it which design would help."""
 
-from functools import partial
-
 import numpy as np
 from scipy.stats import loguniform
 
@@ -43,7 +41,8 @@ class Descend(Optimise):
         """From the best site to where the prediction, less a share of the doubt about the gain, is best."""
         space, rng = knowledge.space, np.random.default_rng(0)
         origin = point = self._best_sites(knowledge)[0]
-        low, high = _step(space, origin, np.array([[-_REACH], [_REACH]]))
+        reach = space.moved(origin, short_of_bounds(origin, np.array([[-_REACH], [_REACH]])))
+        low, high = np.where(space.levels, space.whole, reach)
         if to_bounds:
             low, high = np.where(origin < _NEAR_BOUND, 0, low), np.where(origin > 1 - _NEAR_BOUND, 1, high)
 
@@ -59,7 +58,7 @@ class Descend(Optimise):
             lines = Lines(space, point)
             orders = [self.order(outlook) for outlook in outlooks(lines.points)]
             trials = [point, lines.points[orders[-1][0]], *(lines.combined(np.argsort(order)) for order in orders)]
-            if knowledge.constraints:  # along their edge, one factor must give way to another
+            if knowledge.constraints or space.regions:  # along their edge, one factor must give way to another
                 trials += [space.neighbours(point[None], radius, _CLOUD * 2, rng) for radius in _RADII]
             allowed = space.snap(np.clip(np.vstack(trials), low, high))
             point = allowed[self.order(outlooks(allowed)[1])[0]]
@@ -73,7 +72,7 @@ class Descend(Optimise):
         """Close about the best site, and about the end of a walk from it."""
         centres = np.vstack([self._best_sites(knowledge)[0], self._walk(knowledge)])
         moves = np.hstack([cloud(np.zeros_like(centres), radius, _CLOUD, rng) for radius in _RADII])
-        return np.vstack([centres, *map(partial(_step, knowledge.space), centres, moves)])
+        return np.vstack([centres, *(_step(knowledge.space, *pair, rng) for pair in zip(centres, moves, strict=True))])
 
     def designs(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> list[Array]:
         """Orthogonal ones about the end of a walk, each at the width that teaches most.
@@ -86,7 +85,7 @@ class Descend(Optimise):
         lines, found = Lines(space, self._walk(knowledge)), []
         for size in even_parts(runs, design_size(len(space))):
             shape = simplex(size, len(space), rng)
-            options = [np.unique(_step(space, lines.centre, width * shape), axis=0) for width in _WIDTHS]
+            options = [np.unique(_step(space, lines.centre, width * shape, rng), axis=0) for width in _WIDTHS]
             found.append(max(options, key=lambda design: _lesson(knowledge, lines, design)))
         return found
 
@@ -97,13 +96,14 @@ class Descend(Optimise):
         """
         (best, *others), d, count = self._best_sites(knowledge), len(knowledge.space), int(_POLLED * runs)
         strides = rng.choice([-1, 1], (count, 1)) * loguniform(*_POLL_STRIDES).rvs((count, 1), random_state=rng)
-        moved = _step(knowledge.space, best, strides * np.eye(d)[np.resize(rng.permutation(d), count)])
+        moved = _step(knowledge.space, best, strides * np.eye(d)[np.resize(rng.permutation(d), count)], rng)
         crossed = [np.where(rng.random(d) < 0.5, best, other) for other in others[: int(_CROSSED * runs)]]
-        return np.vstack([moved, *crossed])
+        return knowledge.space.admitted(np.vstack([moved, *crossed]))
 
 
-def _step(space: Space, centre: Array, moves: Array) -> Array:
-    return space.moved(centre, short_of_bounds(centre, moves))
+def _step(space: Space, centre: Array, moves: Array, rng: np.random.Generator) -> Array:
+    """Labels have no direction to move in, so some are drawn anew."""
+    return space.admitted(space.relabelled(space.moved(centre, short_of_bounds(centre, moves)), rng))
 
 
 def _lesson(knowledge: Knowledge, lines: Lines, design: Array) -> float:

@@ -24,26 +24,30 @@ def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
     along all factors lead together. With many factors it is that last step which finds most of the regret.
     """
     rng, lines = np.random.default_rng(0), Lines(knowledge.space, point)
-    points = np.vstack([lines.points, _rivals(knowledge, sign, point, rng)])
+    points = np.vstack([lines.points, likely_rivals(knowledge, sign, point, rng)])
     regrets = []
     for objective, *others in zip(*(model.paths(_DRAWS, rng) for model in knowledge.models), strict=True):
-        loss = partial(_loss, knowledge, sign, objective, others)
+        loss = partial(_loss, knowledge, sign, [objective, *others])
         losses = loss(points)
         least = min(losses.min(), loss(lines.combined(losses)).min())
         regrets.append(max(sign * objective(point[None])[0] - least, 0))
     return float(np.quantile(regrets, LEVEL))
 
 
-def _loss(knowledge: Knowledge, sign: float, objective: Path, others: list[Path], points: Array) -> Array:
-    """In one draw. It is infinite where a setting breaks a constraint there, or probably fails too often."""
-    met = [
-        rule.excess(other(points)) < _ON_THE_BOUND for rule, other in zip(knowledge.constraints, others, strict=True)
-    ]
-    allowed = np.all([knowledge.failures.safety(points) > 0.5, *met], axis=0)
-    return np.where(allowed, sign * objective(points), np.inf)
+def losses_of_draws(knowledge: Knowledge, sign: float, points: Array, draws: list[Array]) -> Array:
+    """From each model's draws at some points. Infinite where a setting breaks a constraint, or fails too often."""
+    objective, *others = draws
+    allowed = knowledge.failures.safety(points) > 0.5
+    for constraint, other in zip(knowledge.constraints, others, strict=True):
+        allowed = allowed & (constraint.excess(other) < _ON_THE_BOUND)
+    return np.where(allowed, sign * objective, np.inf)
 
 
-def _rivals(knowledge: Knowledge, sign: float, point: Array, rng: np.random.Generator) -> Array:
+def _loss(knowledge: Knowledge, sign: float, paths: list[Path], points: Array) -> Array:
+    return losses_of_draws(knowledge, sign, points, [path(points) for path in paths])
+
+
+def likely_rivals(knowledge: Knowledge, sign: float, point: Array, rng: np.random.Generator) -> Array:
     """A sample of the points that might be better, in which the more hopeful ones are likelier."""
     space = knowledge.space
     clouds = [space.neighbours(point[None], radius, survey_size(space) // 2, rng) for radius in _CLOUDS]

@@ -21,6 +21,8 @@ class Goal(ABC):
     """How many of a round's first candidates must stand for the whole space."""
     local = False
     """Whether the search needs only a model of the runs near its latest ones."""
+    answers = 1
+    """The fewest settings that fresh runs confirm, if any."""
 
     @property
     def may_stop(self) -> bool:

@@ -1,6 +1,6 @@
 """The models that a goal consults, and their view of a round's candidate points."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -49,7 +49,7 @@ class Outlook(NamedTuple):
     mean: Array
     feasibility: Array  # the probability that every constraint holds, taking their models as independent
     excess: Array  # by how much the constraints' means miss their bounds
-    trusted: np.ndarray  # whether the runs nearby vouch for the setting
+    trusted: np.ndarray  # whether the setting is allowed, and the runs nearby vouch for it
 
 
 def _outlook(
@@ -64,6 +64,7 @@ class Knowledge:
     """The models of a set of runs. With a ``focus``, the objective's knows only the runs in that box.
 
     ``deterministic`` says whether replicates have been identical in every modelled response, in the focus and outside.
+    ``further`` has the model of each objective after the first.
     """
 
     space: Space
@@ -72,21 +73,28 @@ class Knowledge:
     failures: Failures
     deterministic: bool
     focus: Array | None = None
+    further: Sequence[Surrogate] = ()
 
     def in_focus(self, points: Array) -> np.ndarray:
         """Whether the models speak for each point."""
         return np.ones(len(points), bool) if self.focus is None else inside(self.focus, points)
 
     @property
+    def objectives(self) -> list[Surrogate]:
+        """Each objective's model."""
+        return [self.objective, *self.further]
+
+    @property
     def models(self) -> list[Surrogate]:
-        """The objective's, and then each constraint's."""
-        return [self.objective, *(constraint.model for constraint in self.constraints)]
+        """Each objective's, and then each constraint's."""
+        return [*self.objectives, *(constraint.model for constraint in self.constraints)]
 
     def outlook(self, points: Array) -> Outlook:
         """What the runs so far say of some points."""
         chances = [c.chance(c.model.between(points, c.bounds)) for c in self.constraints]
         means = [model.mean(points) for model, _ in self.constraints]
-        trusted = self.failures.trusted(points) & self.objective.certain(points) & self.in_focus(points)
+        certain = np.all([model.certain(points) for model in self.objectives], axis=0)
+        trusted = self.failures.trusted(points) & certain & self.in_focus(points) & self.space.contains(points)
         return _outlook(self.objective.mean(points), trusted, self.constraints, chances, means)
 
 
@@ -98,7 +106,8 @@ class Prospects:
 
     def __init__(self, knowledge: Knowledge, points: Array, tried: np.ndarray, references: int) -> None:
         self.points, self.tried, self._constraints = points, tried.copy(), knowledge.constraints
-        self.objective = knowledge.objective.belief(points, references)
+        self.objectives = [model.belief(points, references) for model in knowledge.objectives]
+        self.objective, self.spreads = self.objectives[0], [model.sites.spread for model in knowledge.objectives]
         self.others = [constraint.model.belief(points) for constraint in knowledge.constraints]
         self.runnable = knowledge.space.runnable(points) & knowledge.in_focus(points)
         self.safety, self._trusted = knowledge.failures.safety(points), knowledge.failures.trusted(points)
@@ -106,21 +115,20 @@ class Prospects:
     def expect(self, index: int, runs: int) -> None:
         """Allow for runs at one point whose results are not in."""
         self.tried[index] = True
-        for belief in [self.objective, *self.others]:
+        for belief in [*self.objectives, *self.others]:
             belief.expect(index, runs)
 
     def change_seed(self) -> None:
         """Let the runs from now on have a new seed."""
-        for belief in [self.objective, *self.others]:
+        for belief in [*self.objectives, *self.others]:
             belief.change_seed()
 
     def outlook(self) -> Outlook:
         """`Knowledge.outlook`, allowing for the planned runs."""
         chances = [c.chance(belief.between(c.bounds)) for belief, c in zip(self.others, self._constraints, strict=True)]
         means = [belief.mean for belief in self.others]
-        return _outlook(
-            self.objective.mean, self._trusted & self.objective.certain(), self._constraints, chances, means
-        )
+        certain = np.all([belief.certain() for belief in self.objectives], axis=0)
+        return _outlook(self.objective.mean, self._trusted & certain, self._constraints, chances, means)
 
     def doubt_left(self, confident: float) -> Array:
         """The share of the doubt about the constraints that one more run would leave.

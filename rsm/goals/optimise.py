@@ -10,8 +10,10 @@ from rsm.goals.goal import Goal, Rank
 from rsm.goals.knowledge import Knowledge, Outlook, Prospects
 from rsm.model.likelihoods.base import Estimate
 from rsm.model.sites import enough_sites
+from rsm.space.levels import unfolded
 from rsm.space.sampling import apart, inside
 from rsm.space.search import search, survey_size
+from rsm.space.space import Space
 
 SIGNS = {"minimize": 1.0, "maximize": -1.0}
 
@@ -22,11 +24,31 @@ FEWEST_CONFIRMED = 3
 """A t-interval of two runs is useless."""
 
 _SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
-_CONFIRMED_SHARE = 10  # a tenth of the budget
+CONFIRMED_SHARE = 10  # a tenth of the budget
 _KEPT = 200  # of the first candidates go on to the second look
 _FOCUS_SHARE, _FOCUS_FEWEST, _FOCUS_MARGIN = 0.25, 3, 0.15  # of the sites; for each term of a plane; of their extent
 _SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # likewise, for the box in which a recommendation must lie
 _LEAST_MARGIN = 0.01  # of a range, so that a box around coinciding sites still has room
+
+
+def standing(outlook: Outlook) -> np.ndarray:
+    """Each point's class, of which a lower one beats a higher whatever the objectives."""
+    met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
+    return met + _UNTRUSTED * ~outlook.trusted
+
+
+def _density(space: Space) -> int:
+    """Clouds grow with the factors, as far as is affordable."""
+    return min(len(space), 6)
+
+
+def homing_in(space: Space, likely: Array, rank: Rank, rng: np.random.Generator) -> Array:
+    """The best of some likely points and of others all over the space, and ever closer about those."""
+    ranked = rank(np.vstack([space.sample(survey_size(space), rng), likely]))
+    leaders = ranked[apart(unfolded(ranked, space.levels), np.arange(len(ranked)), count=8, distance=0.1)]
+    close = space.neighbours(leaders, radius=0.15, count=12 * _density(space), rng=rng)
+    closest = space.neighbours(leaders[:1], radius=0.05, count=64, rng=rng)
+    return np.vstack([ranked[:_KEPT], close, closest])
 
 
 class Optimise(Goal):
@@ -50,9 +72,8 @@ class Optimise(Goal):
         Trusted settings come before others. Then come those that surely meet the constraints and those that probably
         do, each by its posterior mean, and last the others by how narrowly they miss.
         """
-        met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
-        loss = np.where(met == _MISSED, outlook.excess - outlook.feasibility, self.sign * outlook.mean)
-        return np.lexsort([loss, met + _UNTRUSTED * ~outlook.trusted])
+        loss = np.where(outlook.feasibility < PROBABLE, outlook.excess - outlook.feasibility, self.sign * outlook.mean)
+        return np.lexsort([loss, standing(outlook)])
 
     def best(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray]) -> Array:
         """The best point in the space. One that is not ``supported`` is not trusted."""
@@ -103,6 +124,8 @@ class Optimise(Goal):
     def _around_best(self, knowledge: Knowledge, count: int, margin: float) -> Array:
         sites = knowledge.objective.sites.x
         best = sites[self.order(knowledge.outlook(sites))[:count]]
+        if knowledge.space.contains(best).sum() < min(count, len(sites)):  # the others are from a wider question
+            return knowledge.space.whole
         reach = margin * np.ptp(best, axis=0) + _LEAST_MARGIN
         low, high = best.min(0) - reach, best.max(0) + reach
         return np.array([knowledge.space.around(low, 0)[0], knowledge.space.around(high, 0)[1]])
@@ -144,16 +167,10 @@ class Optimise(Goal):
         return worth
 
     def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
-        """Points over the whole space and about the best sites; then ever closer about the best of those."""
+        """Points over the whole space and about the best sites."""
         space, sites = knowledge.space, knowledge.objective.sites.x
-        density = min(len(space), 6)  # clouds grow with the factors, as far as is affordable
-        everywhere = space.sample(survey_size(space), rng)
-        best_sites = sites[apart(sites, self.order(knowledge.outlook(sites)), count=6, distance=0.15)]
-        ranked = rank(np.vstack([everywhere, space.neighbours(best_sites, radius=0.25, count=16 * density, rng=rng)]))
-        leaders = ranked[apart(ranked, np.arange(len(ranked)), count=8, distance=0.1)]
-        close = space.neighbours(leaders, radius=0.15, count=12 * density, rng=rng)
-        closest = space.neighbours(leaders[:1], radius=0.05, count=64, rng=rng)
-        return np.vstack([ranked[:_KEPT], close, closest])
+        best_sites = sites[apart(unfolded(sites, space.levels), self.order(knowledge.outlook(sites)), 6, distance=0.15)]
+        return homing_in(space, space.neighbours(best_sites, 0.25, 16 * _density(space), rng), rank, rng)
 
     def confirmation_size(self, budget: int) -> int:
-        return max(FEWEST_CONFIRMED, budget // _CONFIRMED_SHARE)
+        return max(FEWEST_CONFIRMED, budget // CONFIRMED_SHARE)

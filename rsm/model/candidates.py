@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,20 +11,21 @@ from scipy.special import softmax
 from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.model import priors
+from rsm.model.frame import Frame
 from rsm.model.kernels import KERNELS, Kernel, Matern32
 from rsm.model.likelihoods.base import Likelihood, Observations, guide_structure
 from rsm.model.likelihoods.seeds import observe
 from rsm.model.links import Identity, Link, Log
 from rsm.model.posterior import Posterior
 from rsm.model.sites import Sites
-from rsm.model.structure import Covariance, Frame, Slanted, Structure, Uneven, Warped
-from rsm.model.trend import TRENDS, Trend
+from rsm.model.structure import Covariance, Grouped, Slanted, Structure, Uneven, Warped
+from rsm.model.trend import MOST_TERMS, TRENDS, Trend
 from rsm.space.space import FEW_FACTORS
 
 _HOPELESS = 8.0  # log evidence below the first link's, which no other kernel or trend would make up
 _PLAUSIBLE = 3.0  # log evidence below the plainest family's, within which another is heard
 _NEGLIGIBLE = 0.02  # of the best weight
-_MOST_TERMS = 70  # a quadratic in 10 factors; more would cost more than the process
+_MOST_PLACES = 40  # levels in all, whose places can be learned at a fair cost
 _SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learned
 _AFFORDABLE, _AFFORDABLE_LINKS = 4000, 360  # candidates times sites; links that are tried in full, times sites
 _WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
@@ -71,7 +73,7 @@ class Candidate:
         posterior = self.seen.posterior(structure)
         added = slice(self.posterior.structure.prior.shape[1], structure.prior.shape[1])
         start = np.insert(self.mode, added.start, posterior.prior_mean[added])
-        if change.get("geometry") is Slanted:  # a slant and its opposite are the same
+        if "geometry" in change and structure.geometry.mirrored:
             start = posterior.sketch.off_saddle(start, added)
         mode = posterior.sketch.climb(start).parameters
         hopeless = len(mode) == len(self.mode) and posterior(mode) < self.posterior(self.mode) - _HOPELESS
@@ -97,7 +99,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
 
     Trying every combination would cost too much. Each link gets its best trend, and then that trend its best kernel.
     """
-    frame, (n, d) = Frame.around(sites.x), sites.x.shape
+    frame, (n, d) = sites.frame, sites.x.shape
     kernels = list(KERNELS.values()) if options.kernel == "auto" else [KERNELS[options.kernel]]
     trends = _trends(sites, likelihood, frame, options.trend)
     plain = Structure(kernels[0], trends[0], frame)
@@ -113,7 +115,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
         if n >= _SITES_PER_FACTOR * (d + 1) and not options.even and start.evidence > bar:
             others += _other_geometries(start, kernels)
             if d > FEW_FACTORS and options.kernel == options.trend == "auto":
-                others.append(first_candidate(start.seen, guide_structure(sites.x, likelihood.level_std)))
+                others.append(first_candidate(start.seen, guide_structure(frame, likelihood.level_std)))
     margin = -_PLAUSIBLE if hedge else _WORTHWHILE
     found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + margin]
     found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
@@ -142,7 +144,14 @@ def _other_geometries(even: Candidate, kernels: list[Kernel]) -> list[Candidate]
     A spread that grows exponentially would run away beyond the sites, where the link or the noise scales already.
     """
     scales_already = isinstance(even.seen.link, Log) or even.seen.likelihood.follows_mean
-    geometries = [Slanted] * (even.seen.sites.x.shape[1] > 1) + [Warped if scales_already else Uneven]
+    d, levels = even.seen.sites.x.shape[1], even.seen.sites.frame.levels
+    ordered = d - np.count_nonzero(levels)
+    suits = {
+        Slanted: ordered > 1,
+        Grouped: d > 1 and max(levels, default=0) > 2 and sum(levels) <= _MOST_PLACES,
+        Warped if scales_already else Uneven: ordered > 0,
+    }
+    geometries = [geometry for geometry, it_does in suits.items() if it_does]
     found = [even.varied(geometry=geometry) for geometry in geometries]
     rough = [kernel for kernel in kernels[1:] if type(kernel) is Matern32]
     return found + [c.varied(kernel=kernel) for c in found if c.evidence > even.evidence for kernel in rough]
@@ -198,12 +207,14 @@ def _trends(sites: Sites, likelihood: Likelihood, frame: Frame, name: str) -> li
     n, d = sites.x.shape
     if name in ("auto", "constant"):
         weighed = [
-            Trend.weighed(degree, d, likelihood.level_std) for degree in range(len(TRENDS) if name == "auto" else 1)
+            Trend.weighed(degree, frame, likelihood.level_std) for degree in range(len(TRENDS) if name == "auto" else 1)
         ]
-        affordable = [trend for trend in weighed[1:] if len(trend.terms) <= min(n, _MOST_TERMS)]
-        separable = [trend.separable(d) for trend in weighed[2:] if d > FEW_FACTORS and n > 2 * d]
-        return weighed[:1] + affordable + separable
-    trend = Trend.fixed(TRENDS.index(name), 2 * frame.offsets(sites.x))
+        richer = [trend for before, trend in pairwise(weighed) if trend.terms != before.terms]
+        affordable = [trend for trend in richer if len(trend.terms) <= min(n, MOST_TERMS)]
+        if name == "auto" and (d > FEW_FACTORS or frame.levels) and n > 2 * d:
+            affordable.append(Trend.weighed(2, frame, likelihood.level_std, separable=True))
+        return weighed[:1] + affordable
+    trend = Trend.fixed(TRENDS.index(name), frame.coded(sites.x, frame.offsets(sites.x)))
     if n <= len(trend.terms):
         raise InputError(
             f"a {name} trend needs more than {len(trend.terms)} distinct settings, got {n}; "

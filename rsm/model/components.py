@@ -96,7 +96,7 @@ class View:
         column = (self._covariance(index) - self._of_noise[:, index] @ self._of_process) / std
         column = np.clip(column, -np.sqrt(self.variance), np.sqrt(self.variance))  # which rounding could pass
         if sharing := self.component.seen.sharing:
-            correlation = sharing.between(self._points[[index]], self._points)[0]
+            correlation = sharing.between(self._points[[index]], self._points, self.component.seen.sites.levels)[0]
             foreseen = (self._of_process[:, index] + self._of_noise[:, index]) @ self._of_noise
             of_noise = (np.sqrt(self.noise[index]) * correlation * np.sqrt(self.noise) - foreseen) / std
             self._of_process = np.vstack([self._of_process, column])

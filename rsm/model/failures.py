@@ -5,10 +5,12 @@ from scipy.spatial import KDTree
 from scipy.special import bdtrc, ndtr
 
 from rsm.checks import Array
+from rsm.model.frame import Frame
 from rsm.model.noise import plain_structure
 from rsm.model.posterior import Posterior
 from rsm.model.sites import group
 from rsm.model.solvers import Values
+from rsm.space.levels import Levels
 
 _MARGIN = 0.1  # a failure rate this much above the safest sites' counts as failing often
 _SAFEST = 5  # the safest one in so many sites give that rate
@@ -26,7 +28,7 @@ class Failures:
     ``avoidable`` if, besides, the safest sites have none.
     """
 
-    def __init__(self, points: Array, failed: np.ndarray) -> None:
+    def __init__(self, points: Array, failed: np.ndarray, levels: Levels = ()) -> None:
         self.located, self.avoidable, self.tolerated = False, False, 1.0
         if not failed.any() or failed.all():
             return
@@ -36,7 +38,7 @@ class Failures:
         runs, failures, rate = np.bincount(site), np.bincount(site, failed), failed.mean()
         self._rate, self._scale = rate, np.sqrt(rate * (1 - rate))
         values = Values(x, (failures / runs - rate) / self._scale, 1 / runs)
-        posterior = Posterior(plain_structure(x, "matern32"), values, noise_spread=1)
+        posterior = Posterior(plain_structure(Frame.around(x, levels), "matern32"), values, noise_spread=1)
         self._process = posterior.process(posterior.sketch.mode().parameters)
         guess = failures / runs - self._scale * self._process.solver.leave_one_out()[0]
         guess = np.clip(guess, rate / _MOST_ODDS, 1 - (1 - rate) / _MOST_ODDS)
@@ -46,7 +48,10 @@ class Failures:
             safest = np.argsort(self._process.fitted(), kind="stable")[: max(1, len(x) // _SAFEST)]
             self.avoidable = not failures[safest].any()
             self.tolerated = float(failures[safest].sum() / runs[safest].sum()) + _MARGIN
-            self._tree, self._failed = KDTree(points / self._process.prior.length_scales), failed
+            self._tree, self._failed = KDTree(self._scaled(points)), failed
+
+    def _scaled(self, points: Array) -> Array:
+        return self._process.prior.place(points).coordinates.T
 
     def safety(self, points: Array) -> Array:
         """The probability that a setting does not fail often."""
@@ -59,5 +64,5 @@ class Failures:
         """Whether a setting may be recommended. The process blurs sharp edges, so the nearest runs must agree."""
         if not self.located:
             return np.ones(len(points), bool)
-        nearest = self._tree.query(points / self._process.prior.length_scales, min(_NEIGHBOURS, len(self._failed)))[1]
+        nearest = self._tree.query(self._scaled(points), min(_NEIGHBOURS, len(self._failed)))[1]
         return (self.safety(points) >= _TRUSTED) & (self._failed[nearest].mean(1) <= self.tolerated - _MARGIN / 2)

@@ -60,7 +60,7 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
 def _guided(sites: Sites, likelihood: Likelihood) -> Mixture:
     """The likelihood's first link, with the one structure that can stand for all."""
     seen = observe(likelihood, sites, likelihood.links(sites)[0])
-    structure = guide_structure(sites.x, likelihood.level_std)
+    structure = guide_structure(sites.frame, likelihood.level_std)
     posterior = seen.posterior(structure)
     start, own = posterior.first_guess(), structure.prior.shape[1]
     if seen.guide:

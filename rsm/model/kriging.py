@@ -19,11 +19,12 @@ from rsm.model.fitting import Effort, fit
 from rsm.model.kernels import KERNELS
 from rsm.model.regimes.base import main_surface
 from rsm.model.samplers import SAMPLERS
-from rsm.model.sites import collapse
+from rsm.model.sites import Sites, collapse
 from rsm.model.surrogate import Surrogate
 from rsm.model.threads import one_thread
 from rsm.model.trend import TRENDS
-from rsm.space.space import Factors, Space
+from rsm.space.coding import Factors
+from rsm.space.space import Space
 
 MAX_JOINT_POINTS = 5000
 _CHUNK = 20_000  # points at a time, so that memory does not grow with them
@@ -74,7 +75,6 @@ class Kriging:
     def __repr__(self) -> str:
         return f"Kriging({', '.join(f'{name}={value!r}' for name, value in self._options().items())})"
 
-    @one_thread
     def fit(self, X: Any, y: Any, *, variance: Any = None, seeds: Any = None, factors: Factors | None = None) -> Self:
         """Fit to runs. Equal rows are replicates.
 
@@ -87,10 +87,10 @@ class Kriging:
         seeds : array of shape (runs,), optional
             Each run's seed, where runs at different settings share them. The model learns how much noise they share.
         factors
-            Each column's range and scale. The default is the range of the data.
+            Each column's range and scale, or its `Choice` of levels. The default is the range of the data.
         """
         space = Space(factors) if factors is not None else None
-        names, points, values = as_runs(_columns(X, space.names) if space else X, y)
+        names, points, values = as_runs(_coded(_columns(X, space.names), space) if space else X, y)
         if space is None:
             space = _spanning(names, points)
         if variance is not None:
@@ -105,11 +105,17 @@ class Kriging:
         if seeds is not None and variance is not None:
             raise InputError("the model learns the noise along with what seeds share of it; drop seeds= or variance=")
         errors = None if variance is None else np.sqrt(variance)
-        sites = collapse(_to_unit(space, points), values, errors, None if seeds is None else _seeds(seeds, len(values)))
+        seeds = None if seeds is None else _seeds(seeds, len(values))
+        sites = collapse(_to_unit(space, points), values, errors, seeds, space.levels)
+        return self.fit_sites(space, sites, named=hasattr(X, "columns") or factors is not None)
+
+    @one_thread
+    def fit_sites(self, space: Space, sites: Sites, named: bool = True) -> Self:
+        """`fit`, for runs that the package has already put on the unit cube."""
         if len(sites.x) < 2:
             raise InputError("a model needs two distinct settings at least, got 1; add runs at other settings")
         surrogate = fit(sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend))
-        self._fitted = storage.Fitted(space, hasattr(X, "columns") or factors is not None, surrogate)
+        self._fitted = storage.Fitted(space, named, surrogate)
         return self
 
     def _require(self) -> storage.Fitted:
@@ -128,7 +134,7 @@ class Kriging:
         return self._require().surrogate
 
     def _points(self, X: Any) -> Array:
-        points = as_numbers("X", _columns(X, self.space.names) if self._require().named else X)
+        points = as_numbers("X", _coded(_columns(X, self.space.names), self.space) if self._require().named else X)
         if points.ndim == 1:
             points = points[:, None] if len(self.space) == 1 else points[None]
         return _to_unit(self.space, points)
@@ -169,18 +175,18 @@ class Kriging:
         """One of `scipy.differentiate`'s results at each row, in steps of each factor; and those steps."""
         unit = self._points(X)
         points = self.space.from_unit(unit)
-        steps = self.space.from_unit(unit + _STEP) - points
+        steps = np.where(self.space.labelled, 0, self.space.from_unit(unit + _STEP) - points)
 
         def predicted(point: Array, step: Array, moves: Array) -> Array:
             settings = point + step * moves.reshape(len(point), -1).T
-            return self.predict(settings).reshape(moves.shape[1:])
+            return self.surrogate.mean(self.space.to_unit(settings)).reshape(moves.shape[1:])
 
         origin = np.zeros(len(self.space))
         found = [derivative(partial(predicted, *row), origin, **_ONE_PASS) for row in zip(points, steps, strict=True)]
-        return found, steps
+        return found, np.where(steps, steps, np.nan)
 
     def gradient(self, X: Any) -> Array:
-        """First derivatives of `predict` in natural units, shape (points, factors), by central differences."""
+        """First derivatives of `predict` in natural units, shape (points, factors); NaN for a choice."""
         found, steps = self._differentiate(differentiate.jacobian, X)
         return np.reshape([row.df for row in found], steps.shape) / steps
 
@@ -264,6 +270,22 @@ def _columns(X: Any, names: list[str]) -> Any:
     if missing := [name for name in names if name not in labels]:
         raise InputError(f"X has no column {missing[0]!r}; the model needs {', '.join(names)}")
     return X[[labels[name] for name in names]]
+
+
+def _coded(X: Any, space: Space) -> Any:
+    """A table with each level replaced by its code."""
+    if not space.labelled.any():
+        return X
+    table = np.array(X, dtype=object)
+    table = table.reshape(-1, 1) if len(space) == 1 and table.ndim < 2 else np.atleast_2d(table)
+    for column in np.flatnonzero(space.labelled) if table.shape[1:] == (len(space),) else []:
+        name = space.names[column]
+        codes = list(map(space.axes[name].code, table[:, column]))
+        if len(bad := np.flatnonzero(np.isnan(codes))):
+            value = table[bad[0], column]
+            raise InputError(f"X, row {bad[0]}: {name!r} needs a value {space.axes[name].extent}, got {value!r}")
+        table[:, column] = codes
+    return table
 
 
 def _to_unit(space: Space, points: Array) -> Array:

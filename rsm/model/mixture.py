@@ -20,6 +20,7 @@ from rsm.model.sites import Sites, root_mean_square
 from rsm.model.stretch import Stretch
 from rsm.model.structure import Structure
 from rsm.model.surrogate import Bounds, Path, Surrogate
+from rsm.space.levels import unfolded
 
 _OUTGROWN = 3  # times the range of the site means, or the widest gap, with which the parameters were tuned
 _WILD = 0.25  # of the spread between sites, by which a run misses what the other sites predict for it
@@ -153,7 +154,8 @@ class Mixture(Surrogate):
         if self.sites.seeds is None:
             return None
         order = np.argsort(self.sites.seeds, kind="stable")
-        steps = np.diff(self.sites.x[self.sites.site[order]], axis=0)[np.diff(self.sites.seeds[order]) == 0]
+        places = unfolded(self.sites.x, self.sites.levels)
+        steps = np.diff(places[self.sites.site[order]], axis=0)[np.diff(self.sites.seeds[order]) == 0]
         distances, sharings = np.linalg.norm(steps, axis=1), (c.seen.sharing for c in self.components)
         return float(self.weights @ [sharing.correlation(distances).mean() if sharing else 0 for sharing in sharings])
 

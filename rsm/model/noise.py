@@ -7,12 +7,14 @@ from scipy.spatial import KDTree
 from scipy.special import digamma, polygamma
 
 from rsm.checks import Array
+from rsm.model.frame import Frame
 from rsm.model.kernels import KERNELS
 from rsm.model.posterior import Posterior
 from rsm.model.process import Process
 from rsm.model.solvers import Values
-from rsm.model.structure import Frame, Structure
+from rsm.model.structure import Structure
 from rsm.model.trend import Trend
+from rsm.space.levels import Levels, unfolded
 
 _NEWTON_STEPS = 4
 _MOST_SITES, _POOLS = 1200, 600  # past so many sites, they are pooled into so many
@@ -41,20 +43,21 @@ class Noise:
         return self.level * np.exp(mean + np.minimum(variance, _WIDEST) / 2)
 
 
-def plain_structure(x: Array, kernel: str = "matern52") -> Structure:
+def plain_structure(frame: Frame, kernel: str = "matern52") -> Structure:
     """An even process about a constant, for a surface that only serves another."""
-    return Structure(KERNELS[kernel], Trend.weighed(0, x.shape[1]), Frame.around(x))
+    return Structure(KERNELS[kernel], Trend.weighed(0, frame), frame)
 
 
-def _pooled(x: Array, variance: Array, half: Array) -> tuple[Array, Array, Array]:
+def _pooled(x: Array, levels: Levels, variance: Array, half: Array) -> tuple[Array, Array, Array]:
     """Neighbouring sites as one. Noise varies slowly, and its estimates are rough, so little is lost."""
-    cell = KDTree(x[np.random.default_rng(0).permutation(len(x))[:_POOLS]]).query(x)[1]
+    hubs = x[np.random.default_rng(0).permutation(len(x))[:_POOLS]]
+    cell = KDTree(unfolded(hubs, levels)).query(unfolded(x, levels))[1]
     total = np.bincount(cell, half)
     centres = np.column_stack([np.bincount(cell, half * column) for column in x.T]) / total[:, None]
-    return centres, np.bincount(cell, half * variance) / total, total
+    return np.where(levels or 0, hubs[: len(centres)], centres), np.bincount(cell, half * variance) / total, total
 
 
-def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = None) -> Noise:
+def smooth(x: Array, levels: Levels, variance: Array, half_freedom: Array, like: Noise | None = None) -> Noise:
     """Smooth variance estimates s² that each have 2h degrees of freedom. Sites with h = 0 only borrow.
 
     log s² − ψ(h) + log h is unbiased for the log variance and has variance ψ′(h). That normal approximation sets the
@@ -66,7 +69,7 @@ def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = 
     if not variance.any():
         return Noise(0.0)
     if len(x) > _MOST_SITES:
-        x, variance, half = _pooled(x, variance, half)
+        x, variance, half = _pooled(x, levels, variance, half)
     if len(x) < 3 or (like and not like.process):
         return Noise(float(np.average(variance, weights=half)))
     real = variance > _ROUNDING * variance.max()
@@ -76,7 +79,7 @@ def smooth(x: Array, variance: Array, half_freedom: Array, like: Noise | None = 
     if like and like.process:
         structure, parameters = like.process.structure, like.process.parameters
     else:
-        structure = plain_structure(x)
+        structure = plain_structure(Frame.around(x, levels))
         posterior = Posterior(structure, values, _HEAVY_TAILS)
         parameters = posterior.mode(starts=1).parameters[:-1]
     process = Process(structure, parameters, values)

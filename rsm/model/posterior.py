@@ -113,10 +113,10 @@ class Posterior:
         np.fill_diagonal(sigma, sigma.diagonal() - values.noise - FLOOR)
         weights *= sigma
         by_offset = np.zeros_like(values.x)
-        if covariance.extra_priors and self.structure.trend.degree:
-            by_offset = 2 * self.structure.trend.chain(
-                2 * covariance.offsets(values.x), solved.by_basis(columns[:, 1:])
-            )
+        if covariance.by_factor and self.structure.trend.degree:
+            coded = self.structure.frame.coded(values.x, covariance.offsets(values.x))
+            by_coded = self.structure.trend.chain(coded, solved.by_basis(columns[:, 1:]))
+            by_offset = 2 * by_coded[:, : values.x.shape[1]]
         by_process = covariance.gradient(values.x, placed, weights, by_offset)
         gradient = np.zeros_like(parameters)
         gradient[: len(by_process)] = by_process

@@ -32,6 +32,9 @@ range that was drawn around an optimum often holds a bowl, and noisy runs show t
 SLANT = Normal(0, 2)
 """A factor's weight in a slanted coordinate: how many length scales its whole extent covers."""
 
+PLACE = Normal(0, 1.5)
+"""Of a level along its factor's learned coordinate, in length scales."""
+
 BEND = Normal(0, 2)
 """The log of how many times shorter a length scale is at the top of its factor than at the bottom."""
 

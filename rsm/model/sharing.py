@@ -4,12 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
 from rsm.checks import Array
 from rsm.model.sites import Sites
-from rsm.model.solvers import Values
+from rsm.model.solvers import Values, inverse_from_root
+from rsm.space.levels import Levels, unfolded
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,14 @@ class Sharing:
         """Of the noise of two runs on one seed, whose settings are so far apart on the unit cube."""
         return self.offset + self.varying * np.exp(-((distance / self.length) ** self.power))
 
-    def between(self, first: Array, second: Array) -> Array:
+    def between(self, first: Array, second: Array, levels: Levels = ()) -> Array:
         """`correlation`, of each of some points with each of others."""
-        return self.correlation(cdist(first, second))
+        return self.correlation(cdist(unfolded(first, levels), unfolded(second, levels)))
 
 
 def inverse(matrix: Array) -> Array:
     """Of a positive definite matrix."""
-    lower = lapack.dpotri(np.linalg.cholesky(matrix), lower=1)[0]
-    return lower + np.tril(lower, -1).T
+    return inverse_from_root(np.linalg.cholesky(matrix))
 
 
 def same_seed(seeds: np.ndarray) -> list[np.ndarray]:
@@ -68,7 +67,7 @@ class Pooling:
         self._blocks, precision = [], np.zeros((len(sites.x),) * 2)
         for runs in map(np.array, layouts.values()):
             site = sites.site[runs[0]]
-            correlation = sharing.between(sites.x[site], sites.x[site])
+            correlation = sharing.between(sites.x[site], sites.x[site], sites.levels)
             np.fill_diagonal(correlation, 1)
             self.repeats[runs] = np.square(correlation).sum(1)
             self._blocks.append((runs, inverse(correlation)))

@@ -10,6 +10,8 @@ from scipy.spatial import KDTree
 
 from rsm.checks import Array
 from rsm.errors import InputError
+from rsm.model.frame import Frame
+from rsm.space.levels import Levels
 from rsm.space.sampling import inside
 
 MAX_SITES = 100_000
@@ -52,6 +54,8 @@ class Sites:
         A number for each run's seed, if runs share seeds.
     among_noisy
         Whether these are a part of runs whose replicates differ.
+    levels
+        See `rsm.space.levels`.
     """
 
     x: Array
@@ -63,6 +67,7 @@ class Sites:
     errors: Array | None
     seeds: np.ndarray | None = None
     among_noisy: bool = False
+    levels: Levels = ()
 
     @classmethod
     def of(
@@ -90,7 +95,11 @@ class Sites:
         errors = np.zeros(len(self.runs)) if self.deterministic else self.errors
         errors, seeds = (None if column is None else column[chosen] for column in (errors, self.seeds))
         part = Sites.of(self.x, self.site[chosen], self.runs[chosen], errors, seeds)
-        return replace(part, among_noisy=self.among_noisy)
+        return replace(part, among_noisy=self.among_noisy, levels=self.levels)
+
+    def with_runs(self, site: np.ndarray, runs: Array, seeds: np.ndarray | None = None) -> "Sites":
+        """Other runs at these settings."""
+        return replace(Sites.of(self.x, site, runs, seeds=seeds), levels=self.levels)
 
     def _around(self, chosen: np.ndarray) -> "Sites":
         """With only the sites that a mask picks, which may have no replicates of their own."""
@@ -101,8 +110,8 @@ class Sites:
         return self._around(inside(box, self.x))
 
     def nearest(self, point: Array, count: int) -> "Sites":
-        """With only so many sites, those nearest to a point."""
-        ranks = np.argsort(np.argsort(np.linalg.norm(self.x - point, axis=1), kind="stable"))
+        """With only so many sites, those nearest to a point in the factors that have an order."""
+        ranks = np.argsort(np.argsort(np.linalg.norm(self.frame.ordered(self.x - point), axis=1), kind="stable"))
         return self._around(ranks < count)
 
     def thinned(self) -> "Sites":
@@ -123,6 +132,11 @@ class Sites:
             chosen = seed_rank <= max(np.sort(seed_rank)[runs], _FEWEST_SEEDS)
         order = np.argsort(site_rank, kind="stable")
         return np.isin(np.arange(len(self.runs)), order[chosen[order]][:runs])
+
+    @cached_property
+    def frame(self) -> Frame:
+        """Around these sites."""
+        return Frame.around(self.x, self.levels)
 
     @property
     def known(self) -> bool:
@@ -182,7 +196,9 @@ def group(points: Array) -> tuple[Array, np.ndarray]:
     return points[first[np.unique(merged, return_index=True)[1]]], merged[site.ravel()]
 
 
-def collapse(points: Array, values: Array, errors: Array | None = None, seeds: np.ndarray | None = None) -> Sites:
+def collapse(
+    points: Array, values: Array, errors: Array | None = None, seeds: np.ndarray | None = None, levels: Levels = ()
+) -> Sites:
     """Summarise runs by site. The result does not depend on their order, to the last bit. A seed below 0 is unknown."""
     order = np.lexsort([np.zeros(len(values)) if seeds is None else seeds, values, *points.T])
     x, site = group(points[order])
@@ -192,4 +208,4 @@ def collapse(points: Array, values: Array, errors: Array | None = None, seeds: n
             "fit a subset, or round the factors so that close runs become replicates"
         )
     errors, seeds = (None if column is None else column[order] for column in (errors, seeds))
-    return Sites.of(x, site, np.clip(values[order], -LARGEST, LARGEST), errors, seeds)
+    return replace(Sites.of(x, site, np.clip(values[order], -LARGEST, LARGEST), errors, seeds), levels=levels)

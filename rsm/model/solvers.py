@@ -81,6 +81,12 @@ def with_jitter(placed: Placed, noise: Array) -> Array:
     return noise + JITTER * placed.std**2 + FLOOR
 
 
+def inverse_from_root(lower: Array) -> Array:
+    """Of the matrix with this Cholesky factor."""
+    half = lapack.dpotri(lower, lower=1)[0]
+    return half + np.tril(half, -1).T
+
+
 class Factors(NamedTuple):
     """L with LLᵀ = Σ; W = L⁻¹[F z] above a row for each coefficient's prior; and R of W's QR factorisation."""
 
@@ -149,8 +155,8 @@ class Direct:
 
     def precision(self) -> Array:
         """Q."""
-        lower, trend = lapack.dpotri(self._lower, lower=1)[0], self.trend_precision()
-        return lower + np.tril(lower, -1).T - trend @ trend.T
+        trend = self.trend_precision()
+        return inverse_from_root(self._lower) - trend @ trend.T
 
     @cached_property
     def _error_root(self) -> Array:

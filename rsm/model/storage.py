@@ -17,6 +17,7 @@ from rsm.errors import InputError
 from rsm.model import format1
 from rsm.model.chains import Chains
 from rsm.model.fitting import REGIMES, from_chains
+from rsm.model.frame import Frame
 from rsm.model.kernels import KERNELS
 from rsm.model.likelihoods.base import Likelihood, Observations
 from rsm.model.likelihoods.choice import LIKELIHOODS
@@ -30,9 +31,11 @@ from rsm.model.sharing import Pooling, Sharing
 from rsm.model.sites import Sites
 from rsm.model.solvers import Values
 from rsm.model.stretch import Stretch
-from rsm.model.structure import GEOMETRIES, Frame, Structure
+from rsm.model.structure import GEOMETRIES, Structure
 from rsm.model.surrogate import Surrogate
 from rsm.model.trend import Trend
+from rsm.space.coding import declarations
+from rsm.space.levels import Levels
 from rsm.space.space import Space
 
 FORMAT_VERSION = 2
@@ -80,7 +83,7 @@ def load(path: str | os.PathLike[str]) -> tuple[Record, Fitted]:
         return stored[record["variable"][0]].values if isinstance(record.get("variable"), list) else record
 
     model = format1.migrate(json.loads(text), stored) if version == 1 else json.loads(text, object_hook=with_arrays)
-    return model["options"], Fitted(Space.restore(model["factors"]), model["named"], _restore(model["surrogate"]))
+    return model["options"], Fitted(Space(declarations(model["factors"])), model["named"], _restore(model["surrogate"]))
 
 
 def _describe(model: Surrogate) -> Record:
@@ -95,6 +98,7 @@ def _describe(model: Surrogate) -> Record:
             "site": sites.site,
             "errors": sites.errors,
             "seeds": sites.seeds,
+            "levels": sites.levels,
         }
     }
     if isinstance(model, Regimes):
@@ -121,7 +125,7 @@ def _describe(model: Surrogate) -> Record:
 
 
 def _restore(record: Record) -> Surrogate:
-    sites = Sites(**record["sites"])
+    sites = Sites(**record["sites"] | {"levels": _levels(record["sites"])})
     if record["kind"] != "smooth":
         ordinary, far, switch = (_restore(record[part]) for part in ("ordinary", "far", "switch"))
         assert isinstance(switch, Mixture)
@@ -137,6 +141,10 @@ def _restore(record: Record) -> Surrogate:
         for form in record["forms"]
     ]
     return from_chains(forms, Chains(record["chosen"], record["parameters"]))
+
+
+def _levels(record: Record) -> Levels:
+    return tuple(record.get("levels", ()))
 
 
 def _named(kinds: dict[str, Any], name: str, **fields: float) -> Any:
@@ -195,6 +203,7 @@ def _describe_structure(structure: Structure) -> Record:
         "stiffness": structure.trend.stiffness,
         "centre": structure.frame.centre,
         "width": structure.frame.width,
+        "levels": structure.frame.levels,
     }
 
 
@@ -203,7 +212,7 @@ def _restore_structure(record: Record) -> Structure:
     return Structure(
         KERNELS[record["kernel"]],
         trend,
-        Frame(record["centre"], record["width"]),
+        Frame(record["centre"], record["width"], _levels(record)),
         GEOMETRIES[record["geometry"]],
         record["exact"],
         record["alike"],

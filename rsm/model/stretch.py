@@ -30,7 +30,9 @@ class Stretch:
         half_freedom = np.square(np.maximum(1 - process.multiplier * process.values.noise / total, 0)) / 2
         if half_freedom.sum() < _LEAST_FREEDOM:
             return None
-        return cls(smooth(process.values.x, error**2 / total + _LEAST_SQUARE, half_freedom))
+        return cls(
+            smooth(process.values.x, process.structure.frame.levels, error**2 / total + _LEAST_SQUARE, half_freedom)
+        )
 
     def __call__(self, points: Array) -> Array:
         level, process = self.squares.level, self.squares.process

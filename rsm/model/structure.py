@@ -9,30 +9,13 @@ from scipy.special import exprel
 
 from rsm.checks import Array
 from rsm.model import loops, priors
+from rsm.model.frame import Frame
 from rsm.model.kernels import Kernel
 from rsm.model.trend import Trend
 
-_NO_EXTENT = 1e-6  # of a range: sites closer than this along a factor say nothing of its scale
 _FARTHEST = 0.75  # extents from the centre, beyond which a process grows no more uneven
 _STEP = 1e-4  # for the derivative of a bend
 _STRAIGHT = 1e-12  # a bend that stands for none, which would divide 0 by 0
-
-
-class Frame(NamedTuple):
-    """The centre and width of the sites along each factor, to which the priors refer."""
-
-    centre: Array
-    width: Array
-
-    @classmethod
-    def around(cls, x: Array) -> "Frame":
-        """The smallest box that holds the sites."""
-        low, high = x.min(0), x.max(0)
-        return cls((low + high) / 2, np.where(high - low > _NO_EXTENT, high - low, 1.0))
-
-    def offsets(self, points: Array) -> Array:
-        """Positions from −½ to ½."""
-        return (points - self.centre) / self.width
 
 
 class Placed(NamedTuple):
@@ -55,24 +38,40 @@ class Slopes(NamedTuple):
 
 
 class Covariance:
-    """σ² k(r) at given parameters: the logs of the d length scales and of σ², and then any that a subclass adds."""
+    """σ² k(r) at given parameters: the logs of the d length scales and of σ², and then any that a subclass adds.
+
+    Any two levels without order are one unit apart, so their factor's length scale says how alike they all are.
+    """
 
     name: ClassVar[str] = "even"
-    extra_priors: ClassVar[tuple[priors.Normal, ...]] = ()
-    """Each stands for d more parameters."""
+    by_factor: ClassVar[tuple[priors.Normal, ...]] = ()
+    """Priors that each stand for d more parameters."""
+    mirrored: ClassVar[bool] = False
+    """Whether the further parameters give the same covariance when their signs are turned."""
 
     def __init__(self, kernel: Kernel, frame: Frame, parameters: Array) -> None:
         self._form, self._frame, d = kernel.form, frame, len(frame.width)
         self.length_scales, self.variance = np.exp(parameters[:d]), float(np.exp(parameters[d]))
-        self._extras = parameters[d + 1 : d + 1 + d * len(self.extra_priors)].reshape(-1, d)
+        self._extras = parameters[d + 1 : d + 1 + d * len(self.by_factor)].reshape(-1, d)
+
+    @classmethod
+    def extra_priors(cls, frame: Frame) -> list[priors.Normal]:
+        """Of each parameter that a subclass adds."""
+        return [prior for prior in cls.by_factor for _ in frame.width]
 
     def offsets(self, points: Array) -> Array:
         """Positions from −½ to ½ within the frame, on the scale that the trend has too."""
         return self._frame.offsets(points)
 
+    def _along_factors(self, points: Array) -> Array:
+        return self._frame.ordered(points / self.length_scales)
+
     def place(self, points: Array) -> Placed:
-        """Points (m, d) made ready for the other methods."""
-        return Placed(np.ascontiguousarray((points / self.length_scales).T), np.full(len(points), self.variance**0.5))
+        """Points (m, d) made ready for the other methods: a coordinate for each factor, and then for each level."""
+        coordinates, frame = self._along_factors(points), self._frame
+        if frame.levels:
+            coordinates = np.hstack([coordinates, frame.contrasts(points) / self.length_scales[frame.owners]])
+        return Placed(np.ascontiguousarray(coordinates.T), np.full(len(points), self.variance**0.5))
 
     def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
         """The chain rule, for the parameters that a subclass adds."""
@@ -90,7 +89,8 @@ class Covariance:
         """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ + Σ by_offset × offsets by each parameter, given w's lower triangle."""
         by_coordinate = loops.coordinate_gradient(self._form, placed.coordinates, weights.T)
         by_log_std = weights.sum(0) + weights.sum(1) - weights.diagonal()
-        by_length = -(by_coordinate * placed.coordinates).sum(1)[: len(self.length_scales)]
+        owners = np.r_[: len(self.length_scales), self._frame.owners]
+        by_length = np.bincount(owners, -(by_coordinate * placed.coordinates).sum(1)[: len(owners)])
         extras = self._extra_gradient(points, Slopes(by_coordinate, by_log_std, by_offset))
         return np.concatenate([by_length, [by_log_std.sum() / 2], *extras])
 
@@ -102,7 +102,7 @@ class Slanted(Covariance):
     """
 
     name = "slanted"
-    extra_priors = (priors.SLANT,)
+    by_factor, mirrored = (priors.SLANT,), True
 
     def place(self, points: Array) -> Placed:
         even = super().place(points)
@@ -110,6 +110,33 @@ class Slanted(Covariance):
 
     def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
         return [by.coordinate[-1] @ self._frame.offsets(points)]
+
+
+class Grouped(Covariance):
+    """Some levels are more alike than others: each has a learned place on one more coordinate for its factor.
+
+    These are the latent variables of Zhang, Tao, Chen and Apley (2020), on top of the distance that all levels keep.
+    """
+
+    name, mirrored = "grouped", True
+
+    def __init__(self, kernel: Kernel, frame: Frame, parameters: Array) -> None:
+        super().__init__(kernel, frame, parameters)
+        first = len(frame.width) + 1
+        self._places = parameters[first : first + sum(frame.levels)]
+        self._factor = np.unique(frame.owners, return_inverse=True)[1]
+
+    @classmethod
+    def extra_priors(cls, frame: Frame) -> list[priors.Normal]:
+        return [priors.PLACE] * sum(frame.levels)
+
+    def place(self, points: Array) -> Placed:
+        even, places = super().place(points), np.eye(self._factor[-1] + 1)[:, self._factor] * self._places
+        return even._replace(coordinates=np.vstack([even.coordinates, places @ self._frame.contrasts(points).T]))
+
+    def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
+        by_place = by.coordinate[len(self.length_scales) + len(self._places) :]
+        return [(by_place[self._factor] * self._frame.contrasts(points).T).sum(1)]
 
 
 class Warped(Covariance):
@@ -121,14 +148,14 @@ class Warped(Covariance):
     """
 
     name = "warped"
-    extra_priors: ClassVar[tuple[priors.Normal, ...]] = (priors.BEND,)
+    by_factor: ClassVar[tuple[priors.Normal, ...]] = (priors.BEND,)
 
     def _bent(self, points: Array, bends: Array) -> Array:
         """Beyond the frame the scale goes on straight, since the logarithm's origin may be just outside."""
         share, rate = self._frame.offsets(points) + 0.5, np.where(bends == 0, _STRAIGHT, -bends)
         within = np.clip(share, 0, 1)
         ratio = np.expm1(rate) * within
-        return np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio) - 0.5
+        return self._frame.ordered(np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio) - 0.5)
 
     def offsets(self, points: Array) -> Array:
         return self._bent(points, self._extras[0])
@@ -136,21 +163,21 @@ class Warped(Covariance):
     def _near(self, points: Array) -> Array:
         return np.clip(self._frame.offsets(points), -_FARTHEST, _FARTHEST)
 
-    def place(self, points: Array) -> Placed:
-        coordinates = np.ascontiguousarray((self.offsets(points) * self._frame.width / self.length_scales).T)
-        return Placed(coordinates, np.full(len(points), self.variance**0.5))
+    def _along_factors(self, points: Array) -> Array:
+        return self.offsets(points) * self._frame.width / self.length_scales
 
     def _extra_gradient(self, points: Array, by: Slopes) -> list[Array]:
         bends = self._extras[0]
         moves = (self._bent(points, bends + _STEP) - self._bent(points, bends - _STEP)) / (2 * _STEP)
-        return [((by.coordinate.T * self._frame.width / self.length_scales + by.offset) * moves).sum(0)]
+        by_offset = by.coordinate[: len(bends)].T * self._frame.width / self.length_scales + by.offset
+        return [(by_offset * moves).sum(0)]
 
 
 class Uneven(Warped):
     """Steep in one part and flat in another: warped, and with the standard deviation σ exp(tilts · u)."""
 
     name = "uneven"
-    extra_priors = (priors.BEND, priors.TILT)
+    by_factor = (priors.BEND, priors.TILT)
 
     def place(self, points: Array) -> Placed:
         warped = super().place(points)
@@ -160,7 +187,7 @@ class Uneven(Warped):
         return [*super()._extra_gradient(points, by), by.log_std @ self._near(points)]
 
 
-GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Warped, Uneven)}
+GEOMETRIES = {kind.name: kind for kind in (Covariance, Slanted, Grouped, Warped, Uneven)}
 
 
 @dataclass(frozen=True)
@@ -185,7 +212,7 @@ class Structure:
         spread = priors.ALIKE_LENGTH_STD if self.alike else length.std
         lengths = [(length.mean + np.log(width), spread) for width in widths]
         variance = priors.LOG_VARIANCE_ABOUT_TREND if self.trend.stiffness.any() else priors.LOG_VARIANCE
-        return np.transpose([*lengths, variance, *(prior for prior in self.geometry.extra_priors for _ in widths)])
+        return np.transpose([*lengths, variance, *self.geometry.extra_priors(self.frame)])
 
     def prior_correlation(self, parameters: int) -> Array:
         """Of so many parameters, which begin with this structure's."""
@@ -202,4 +229,4 @@ class Structure:
 
     def basis(self, points: Array, covariance: Covariance) -> Array:
         """The trend's terms, F: (m, terms)."""
-        return self.trend(2 * covariance.offsets(points))
+        return self.trend(self.frame.coded(points, covariance.offsets(points)))

@@ -73,6 +73,7 @@ def _pick(problem: Problem, prospects: Prospects, runs: int, new_sites: int, rep
     each run (Charnov 1976). So many runs share a large offset, and few where each seed has a slope of its own.
     """
     goal, size = problem.goal, even_parts(runs, problem.runs_on_a_seed)[0]
+    again = 1 if all(problem.space.levels) else _AGAIN  # levels without order have no slope
     picks, batches = np.zeros(len(prospects.points)), []
     while left := runs - int(picks.sum()):
         batch: list[int] = []
@@ -80,7 +81,7 @@ def _pick(problem: Problem, prospects: Prospects, runs: int, new_sites: int, rep
         while len(batch) < min(size, left):
             allowed = np.where(prospects.tried, repeats, new_sites > 0)
             allowed[batch] = False
-            worth = np.where(allowed, _worth(goal, prospects) * _AGAIN**picks, -np.inf)
+            worth = np.where(allowed, _worth(goal, prospects) * again**picks, -np.inf)
             index = int(worth.argmax())
             if worth[index] == -np.inf or (len(batch) >= _PAIR and worth[index] < np.mean(worths)):
                 break

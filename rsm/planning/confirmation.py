@@ -7,11 +7,14 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import FEWEST_CONFIRMED
+from rsm.goals.trade import Trade
+from rsm.model.sites import group
 from rsm.planning.history import History, Round
 from rsm.planning.problem import Problem
+from rsm.planning.seeds import Batch, batched
 from rsm.planning.survey import Modeller, Survey
 from rsm.runs.runs import Runs
-from rsm.space.space import Setting
+from rsm.space.coding import Setting
 
 _PARTS, _SMALLEST_PART = 3, 4
 
@@ -31,7 +34,7 @@ def confirm(
     knowledge = modeller.knowledge(survey, focused=True, tune=standing is None)
     if knowledge is None:
         return None
-    left = max(left - baseline_size(problem, knowledge.deterministic), standing is None)
+    left = max(left - baseline_runs(problem, knowledge.deterministic), standing is None)
     if standing is None:
         point = problem.goal.recommend(knowledge)
     else:
@@ -50,7 +53,21 @@ def confirm(
     return (planned, setting, count) if count > 0 else None
 
 
-def baseline_size(problem: Problem, deterministic: bool) -> int:
+def confirm_front(problem: Problem, history: History, modeller: Modeller) -> list[Batch]:
+    """What is left of the budget, in turn at a few settings along the front. A little more goes to the same ones."""
+    goal, left, made = problem.goal, problem.budget - history.spent(), history.on_front()
+    assert isinstance(goal, Trade)
+    survey = Survey(problem, history, len(history.rounds))
+    knowledge = modeller.knowledge(survey, focused=False, tune=True) if left > 0 else None
+    if knowledge is None or (made and knowledge.deterministic):
+        return []
+    points = group(Runs(problem.space, made).points)[0] if made else goal.showcase(knowledge, left)
+    settings = list(map(survey.setting_at, points))
+    runs = settings if knowledge.deterministic else (settings * left)[:left]
+    return batched(runs, len(settings) if problem.common_seeds else 1)
+
+
+def baseline_runs(problem: Problem, deterministic: bool) -> int:
     """One run is enough where there is no noise."""
     return min(problem.baseline_size, 1) if deterministic else problem.baseline_size
 

@@ -13,13 +13,16 @@ class Round:
     Attributes
     ----------
     kind
-        ``"pilot"``, ``"search"``, ``"confirm"``, ``"baseline"`` at today's settings, or ``"stop"``, which has no runs.
+        ``"pilot"``, ``"search"``, ``"confirm"``, ``"baseline"`` at today's settings, or ``"front"``, which confirms
+        several settings. ``"change"`` marks where the question changed, and ``"stop"`` the end; these have no runs.
     budget, tolerance
         The study's, when the round was planned.
     best, std
         The best predicted response at that time, and for a recommendation that prediction's standard deviation.
     reason
         Why the search ended, if it had.
+    next_run
+        At a change, the first number that no run has had. Runs that were withdrawn then may still be told.
     """
 
     kind: str
@@ -28,6 +31,7 @@ class Round:
     std: float | None = None
     reason: str | None = None
     tolerance: float | None = None
+    next_run: int | None = None
 
     def is_under(self, problem: Problem) -> bool:
         """Whether the problem asks for no more than it did when this round was planned."""
@@ -49,6 +53,14 @@ class History:
         """How much of the budget is planned."""
         return sum(run.round != EARLIER for run in self.runs)
 
+    def next_run(self) -> int:
+        """The first number that no run has had."""
+        return max([self.runs[-1].id + 1 if self.runs else 0, *(planned.next_run or 0 for planned in self.rounds)])
+
+    def first_round(self) -> int:
+        """The first that was planned for the present question."""
+        return max((index + 1 for index, planned in enumerate(self.rounds) if planned.kind == "change"), default=0)
+
     def response(self, problem: Problem) -> str:
         """The modelled response: as named, or else the only one that the simulator returns."""
         names = (name for run in self.runs if run.status == "ok" for name in run.responses)
@@ -66,6 +78,13 @@ class History:
                 break
             fresh, first = theirs + fresh, planned
         return fresh, first
+
+    def on_front(self) -> list[Run]:
+        """The fresh runs along the standing front. None during the search."""
+        first = len(self.rounds)
+        while first and self.rounds[first - 1].kind in ("front", "stop"):
+            first -= 1
+        return [run for run in self.runs if run.round >= first]
 
     def baseline(self) -> list[Run]:
         """The fresh runs at today's settings that were made to set beside the standing recommendation."""

@@ -1,15 +1,19 @@
 """How a budget is divided, and the first two rounds."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.sites import MAX_SHARED_SITES, enough_sites
+from rsm.model.sites import MAX_SHARED_SITES, enough_sites, group
 from rsm.planning.problem import Problem
+from rsm.space.coding import Setting
 from rsm.space.design import design_size, is_exact
-from rsm.space.space import Setting
+from rsm.space.space import Space
 
+PILOT_ROUNDS = 2
+_BEYOND = 0.1  # of a range, from which a point is too far out for the known sites to speak for it
 _PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 34  # of the budget, up to two runs at 17 sites for each factor
 _EXACT_SHARE = 0.9  # an exactly orthogonal design is preferred while it has this share of the sites wanted
 _LOCAL_RUNS_PER_FACTOR = 12  # a local search needs only a place to begin, and learns more from its own runs
@@ -23,14 +27,14 @@ def default_round_size(workers: int, budget: int, d: int) -> int:
     return max(8, min(max(3 * workers, design_size(d), budget // _MOST_ROUNDS), budget // 10))
 
 
-def _fewest_sites(d: int) -> int:
-    """A plane has d + 1 terms, and two more sites show how well it fits."""
-    return d + 3
+def _fewest_sites(space: Space) -> int:
+    """Two more than a plane has terms, to show how well it fits; or every combination of some choices."""
+    return int(min(space.freedom + 3, space.combinations if space.labelled.all() else math.inf))
 
 
 def smallest_budget(problem: Problem) -> int:
     """Two runs at each of the fewest sites and at any start, two more to search with, and the fresh runs."""
-    search = 2 * (_fewest_sites(len(problem.space)) + (problem.start is not None)) + 2
+    search = 2 * (_fewest_sites(problem.space) + (problem.start is not None)) + 2
     return search + problem.goal.confirmation_size(search) + replace(problem, budget=search).baseline_size
 
 
@@ -41,26 +45,44 @@ def site_limit(problem: Problem) -> int:
     return int(np.clip(150 * len(problem.space), 400, 1200))
 
 
-def pilot(problem: Problem, earlier_sites: int) -> list[list[Setting]]:
-    """The runs of rounds 0 and 1. Each begins with today's settings, if there are any."""
-    today = [] if problem.start is None else [problem.start]
-    return [today + list(map(problem.space.settings, points)) for points in _design(problem, earlier_sites)]
+def pilot(problem: Problem, known: Array, runs_left: int) -> list[list[Setting]]:
+    """The runs of a question's first rounds, beside the ``known`` sites. Each begins with any settings of today."""
+    space, today = problem.space, [] if problem.start is None else [problem.start]
+    known = known[space.contains(known)]
+    if len(known) >= min(enough_sites(len(space)), space.combinations):
+        design = _design(problem, 0)[0]
+        parts = [group(design[_unvisited(space, known, design)])[0]] * PILOT_ROUNDS
+    else:
+        parts = list(_design(problem, len(known)))
+    rounds = [today + list(map(space.settings, points)) for points in parts]
+    if runs_left < problem.budget:  # a changed question leaves half of what it has left to the search
+        share = max(runs_left - problem.goal.confirmation_size(problem.budget) - problem.baseline_size, 0) // 2
+        return [rounds[0][:share], rounds[1][: max(share - len(rounds[0]), 0)]]
+    return rounds
 
 
-def _design(problem: Problem, earlier_sites: int) -> tuple[Array, Array]:
-    """On the unit cube. Round 0 visits every site, since round 2 sees it alone."""
-    d, budget = len(problem.space), problem.budget
-    if earlier_sites >= enough_sites(d):
-        return np.empty((0, d)), np.empty((0, d))
-    usual = min(_PILOT_SHARE * budget, (_LOCAL_RUNS_PER_FACTOR if problem.goal.local else _PILOT_RUNS_PER_FACTOR) * d)
-    two_rounds = min(2 * problem.round_size, budget / 2)
-    runs = max(usual, two_rounds) - 2 * earlier_sites
-    sites = int(np.clip(runs // 2, _fewest_sites(d), site_limit(problem) // 2))
+def _unvisited(space: Space, known: Array, points: Array) -> np.ndarray:
+    """Whether each point has a level that no known site has, or lies well beyond them all in some factor."""
+    beyond = np.abs(points - np.clip(points, known.min(0), known.max(0))) > _BEYOND
+    unseen = np.column_stack([~np.isin(column, theirs) for column, theirs in zip(points.T, known.T, strict=True)])
+    return np.where(space.labelled, unseen, beyond).max(1)
+
+
+def _design(problem: Problem, known_sites: int) -> tuple[Array, Array]:
+    """On the unit cube. The first round visits every site, since the third sees it alone."""
+    space, budget = problem.space, problem.budget
+    per_factor = _LOCAL_RUNS_PER_FACTOR if problem.goal.local else _PILOT_RUNS_PER_FACTOR
+    usual, fewest = min(_PILOT_SHARE * budget, per_factor * space.freedom), _fewest_sites(space)
+    if space.labelled.all() and space.combinations <= usual / 2:  # two runs of each; the search replicates better
+        usual = 2 * space.combinations
+    runs = max(usual, min(PILOT_ROUNDS * problem.round_size, budget / 2)) - 2 * known_sites
+    most = min(site_limit(problem) // 2, space.combinations if space.labelled.all() else math.inf)
+    sites = int(max(min(runs // 2, most), fewest))
     exact = 2 ** ((sites - 1).bit_length() - 1) + 1  # the largest size of Ye's construction that fits
-    if max(_fewest_sites(d), _EXACT_SHARE * sites) <= exact and is_exact(exact, d):
+    if max(fewest, _EXACT_SHARE * sites) <= exact and is_exact(exact, len(space)) and not space.labelled.all():
         sites = exact
     replicates = max(2, int(runs // sites))
     extra = sites // 2 if replicates % 2 else min(_EARLY_REPLICATES, sites // 2)
     first = sites * (replicates // 2) + extra
-    points = np.tile(problem.space.design(sites, problem.seed), (replicates, 1))
+    points = np.tile(space.design(sites, problem.seed), (replicates, 1))
     return points[:first], points[first:]

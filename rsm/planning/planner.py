@@ -13,7 +13,7 @@ import numpy as np
 from rsm.model.sites import MAX_SITES, collapse
 from rsm.model.threads import one_thread
 from rsm.planning.acquisition import choose
-from rsm.planning.confirmation import baseline_seeds, baseline_size, confirm
+from rsm.planning.confirmation import baseline_runs, baseline_seeds, confirm, confirm_front
 from rsm.planning.history import History, Round
 from rsm.planning.pilot import pilot, site_limit
 from rsm.planning.problem import Problem
@@ -21,7 +21,7 @@ from rsm.planning.replication import replicates, second_looks
 from rsm.planning.seeds import Batch, batched, run_seed
 from rsm.planning.survey import Modeller, Survey
 from rsm.runs.runs import EARLIER, Run
-from rsm.space.space import Setting
+from rsm.space.coding import Setting
 
 _WIDE_EVERY = 4  # rounds, of which one looks over the whole space even while the others keep to the best settings
 
@@ -55,8 +55,8 @@ class Planner:
         problem, index, pending = self.problem, len(history.rounds), history.pending()
         if self.finished(history) or any(run.round <= index - 2 for run in pending):
             return []
-        if not history.rounds:
-            rounds = pilot(problem, len(Survey(problem, history, 0).sites))
+        if index == history.first_round():
+            rounds = pilot(problem, Survey(problem, history, 0).sites, problem.budget - history.spent())
             return self._numbered(history, *((self._round("pilot"), self._batched(part)) for part in rounds))
         last = history.rounds[-1]
         reason = last.reason if last.is_under(problem) else None
@@ -77,7 +77,7 @@ class Planner:
 
     def _numbered(self, history: History, *rounds: tuple[Round, list[Batch]]) -> Plan:
         """A batch has the seed of its first run's number, which no other batch can have."""
-        plan, first = [], history.runs[-1].id + 1 if history.runs else 0
+        plan, first = [], history.next_run()
         for index, (planned, batches) in enumerate(rounds, len(history.rounds)):
             runs = []
             for batch in batches:
@@ -91,7 +91,7 @@ class Planner:
         problem, goal, space = self.problem, self.problem.goal, self.problem.space
         left, fresh = problem.budget - history.spent(), goal.confirmation_size(problem.budget)
         reserve = fresh + problem.baseline_size
-        least_reserve = min(fresh, 1) + baseline_size(problem, deterministic=True)
+        least_reserve = min(fresh, goal.answers) + baseline_runs(problem, deterministic=True)
         survey = Survey(problem, history, horizon)
         if left <= least_reserve or (left <= reserve and not _replicates_agree(survey)):
             return _SPENT
@@ -132,9 +132,12 @@ class Planner:
         return reason
 
     def _conclude(self, history: History, reason: str | None) -> Plan:
-        """Fresh runs at the recommendation, then at today's settings, and then the end."""
+        """Fresh runs along the front, or at the recommendation and then at today's settings; and then the end."""
         problem = self.problem
-        if problem.goal.confirmation_size(problem.budget):
+        if problem.further:
+            if batches := confirm_front(problem, history, self._modeller):
+                return self._numbered(history, (self._round("front", reason), batches))
+        elif problem.goal.confirmation_size(problem.budget):
             if fresh := confirm(problem, history, self._modeller, self._round("confirm", reason)):
                 planned, setting, count = fresh
                 return self._numbered(history, (planned, [[setting]] * count))

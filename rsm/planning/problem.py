@@ -1,21 +1,23 @@
 """What a study asks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rsm.goals.descent import Descend
 from rsm.goals.explore import Explore
 from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Constraints
 from rsm.goals.optimise import FEWEST_CONFIRMED, SIGNS, Optimise
+from rsm.goals.trade import Trade
+from rsm.space.coding import Setting
 from rsm.space.design import design_size
-from rsm.space.space import FEW_FACTORS, Setting, Space
+from rsm.space.space import FEW_FACTORS, Space
 
 GOALS = (*SIGNS, Explore.name)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The arguments of `rsm.Study` that steer the search."""
+    """The arguments of `rsm.Study` that steer the search. ``further`` has the later objectives' goals."""
 
     space: Space
     response: str | None
@@ -31,20 +33,25 @@ class Problem:
     common_seeds: bool = False
     start: Setting | None = None
     tolerance: float | None = None
+    further: dict[str, str] = field(default_factory=dict)
 
     @property
     def runs_on_a_seed(self) -> int:
         """How many runs of the search may share a seed."""
-        return design_size(len(self.space)) if self.common_seeds else 1
+        return design_size(self.space.freedom) if self.common_seeds else 1
 
     @property
     def baseline_size(self) -> int:
         """The fresh runs kept back for today's settings: half as many as the recommendation gets."""
-        return 0 if self.start is None else max(FEWEST_CONFIRMED, self.goal.confirmation_size(self.budget) // 2)
+        if self.start is None or self.further:
+            return 0
+        return max(FEWEST_CONFIRMED, self.goal.confirmation_size(self.budget) // 2)
 
     @property
     def goal(self) -> Goal:
         """The goal that the name and its options stand for."""
+        if self.further:
+            return Trade([self.goal_name, *self.further.values()])
         if self.goal_name in SIGNS:
             return (Optimise if len(self.space) <= FEW_FACTORS else Descend)(self.goal_name, self.tolerance)
         return Explore(self.criterion, self.target_r2)

@@ -8,7 +8,7 @@ from rsm.goals.knowledge import Knowledge
 from rsm.planning.problem import Problem
 from rsm.planning.survey import Survey
 from rsm.runs.runs import EARLIER
-from rsm.space.space import Setting
+from rsm.space.coding import Setting
 
 MOST_REPLICATES = 50  # the rule alone would never end where the mean is near 0
 _FEWEST = 3  # two runs give too poor a variance to stop on
@@ -17,7 +17,8 @@ _FEWEST = 3  # two runs give too poor a variance to stop on
 def second_looks(knowledge: Knowledge, survey: Survey) -> list[Setting]:
     """One more run where a lone run is so unlike its neighbours that it may have been a rare event."""
     sites = (survey.site_at(point) for model in knowledge.models for point in model.doubtful())
-    return [survey.settings[site] for site in dict.fromkeys(sites) if site is not None and not survey.awaited[site]]
+    unchecked = [site for site in dict.fromkeys(sites) if site is not None and not survey.awaited[site]]
+    return [survey.settings[site] for site in unchecked if knowledge.space.runnable(survey.sites[site])]
 
 
 def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
@@ -32,9 +33,11 @@ def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
             continue
         runs = survey.runs.where(here)
         good = runs.where(~runs.failed)
-        if not len(good) or runs.rounds[-1] == EARLIER or not problem.space.contains(survey.sites[site]):
+        if not len(good) or runs.rounds[-1] == EARLIER or not problem.space.runnable(survey.sites[site]):
             continue
-        names = list(good.rows[0].responses) if problem.relative_error_of == "all" else [survey.response]
+        names = (
+            list(good.rows[0].responses) if problem.relative_error_of == "all" else [survey.response, *problem.further]
+        )
         values = np.column_stack([good.values(name) for name in names])
         values = values[:, np.isfinite(values).all(0)]
         settings += [survey.settings[site]] * _wanted(values, len(runs), problem.relative_error)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from rsm.space.coding import Setting
 from rsm.space.design import even_parts
-from rsm.space.space import Setting
 
 Batch = list[Setting]
 """Distinct settings that are run on one seed."""

@@ -14,14 +14,14 @@ from rsm.model.sharing import same_seed
 from rsm.model.sites import SAME, Sites, collapse, group
 from rsm.model.surrogate import Surrogate
 from rsm.planning.history import History
+from rsm.planning.pilot import PILOT_ROUNDS
 from rsm.planning.problem import Problem
 from rsm.runs.runs import Runs
-from rsm.space.space import Setting
+from rsm.space.coding import Setting
 
 _GROWTH = 1.3  # parameters are tuned anew each time the runs grow by this factor
 _LOCAL_GROWTH = 1.2  # and sooner where the runs that count keep changing
 _NEARBY, _NEARBY_PER_FACTOR = 400, 10  # sites in a local model, whose time grows as their cube
-_PILOT_ROUNDS = 2
 _FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
 
 
@@ -43,6 +43,8 @@ class Survey:
         The distinct points; each run's position among them; and each one's setting as it was run.
     awaited
         How many runs at each site no model has seen.
+    inherited
+        How many finished runs were made for another question.
     """
 
     def __init__(self, problem: Problem, history: History, horizon: int) -> None:
@@ -50,9 +52,11 @@ class Survey:
         self.response, self.runs = history.response(problem), everything.where(everything.placed)
         self.is_finished = self.runs.rounds < horizon
         self.finished = self.runs.where(self.is_finished)
+        changed = history.first_round()
+        self.inherited = int(np.sum(self.finished.rounds < changed)) if changed else 0
         self.sites, self.site = group(self.runs.points)
         firsts = [self.runs.rows[row] for row in np.unique(self.site, return_index=True)[1]]
-        self.settings = [{name: run.x[name] for name in problem.space.names} for run in firsts]
+        self.settings = [problem.space.with_fixed(run.x) for run in firsts]
         pending = np.bincount(self.site[~self.is_finished], minlength=len(self.sites))
         successes = np.bincount(self.site, self.is_finished & ~self.runs.failed, len(self.sites))
         # A site whose runs all failed is no longer unexplored, though the model has no value for it.
@@ -69,12 +73,12 @@ class Survey:
     def site_at(self, point: Array) -> int | None:
         """The position of the site that a point is, if it is one."""
         distances = np.abs(self.sites - point).max(1)
-        return int(distances.argmin()) if distances.min() < SAME else None
+        return int(distances.argmin()) if distances.min(initial=SAME) < SAME else None
 
     def setting_at(self, point: Array) -> Setting:
-        """A replicate has exactly the setting that was run before."""
-        site = self.site_at(point)
-        return self.runs.space.settings(point) if site is None else self.settings[site]
+        """A replicate has exactly the setting that was run before, if that may still be run."""
+        space, site = self.runs.space, self.site_at(point)
+        return self.settings[site] if site is not None and space.runnable(self.sites[site]) else space.settings(point)
 
 
 class Modeller:
@@ -95,7 +99,7 @@ class Modeller:
         """
         runs, local = survey.finished, focused and self._problem.goal.local
         growth = _LOCAL_GROWTH if local else _GROWTH
-        size = int(growth ** int(np.log(max(len(runs), 1)) / np.log(growth)))
+        size = survey.inherited + int(growth ** int(np.log(max(len(runs) - survey.inherited, 1)) / np.log(growth)))
         tuned = None
         if not tune and size >= _FEWEST_TUNED_RUNS:
             if local not in self._tuned or self._tuned[local][0] != size:
@@ -120,29 +124,35 @@ class Modeller:
 
     def _update(self, old: Knowledge | None, runs: Runs, response: str, local: bool) -> Knowledge | None:
         """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
-        constraints, focus = self._problem.constraints, old.focus if old else None
+        constraints, further, focus = self._problem.constraints, self._problem.further, old.focus if old else None
         models: list[Surrogate] = []
         deterministic = True
-        for position, name in enumerate([response, *constraints]):
+        for position, name in enumerate([response, *further, *constraints]):
             good = runs.good(name)
             if len(group(runs.points[good])[0]) < 2:
                 return None
-            sites = collapse(runs.points[good], runs.values(name)[good], seeds=runs.seeds[good])
+            sites = collapse(
+                runs.points[good], runs.values(name)[good], seeds=runs.seeds[good], levels=runs.space.levels
+            )
             deterministic &= sites.deterministic
             if local:
                 sites = _around_latest(sites, runs)
-            elif focus is not None and name == response:
+            elif focus is not None and position == 0:
                 sites = sites.within(focus)
             conditioned = old.models[position].condition(sites) if old else None
             models.append(conditioned or fit(sites, options=STURDY if local else AUTOMATIC))
-        bounded = list(map(Constraint, models[1:], constraints.values()))
+        objectives, bounded = (
+            models[: 1 + len(further)],
+            list(map(Constraint, models[1 + len(further) :], constraints.values())),
+        )
         deterministic &= all(model.deterministic for model in models)
-        return Knowledge(runs.space, models[0], bounded, Failures(runs.points, runs.failed), deterministic, focus)
+        failures = Failures(runs.points, runs.failed, runs.space.levels)
+        return Knowledge(runs.space, objectives[0], bounded, failures, deterministic, focus, objectives[1:])
 
 
 def _around_latest(sites: Sites, runs: Runs) -> Sites:
     """The sites nearest to the middle of the last two rounds. Until the search has begun, the best may be anywhere."""
-    if runs.rounds.max() < _PILOT_ROUNDS:
+    if runs.rounds.max() < PILOT_ROUNDS:
         return sites.thinned()
     latest = runs.points[runs.rounds >= runs.rounds.max() - 1]
     return sites.nearest(np.median(latest, axis=0), max(_NEARBY, _NEARBY_PER_FACTOR * len(runs.space)))

@@ -6,6 +6,7 @@ returns the figure. The leave-one-out and chain plots also take a `Kriging` mode
 
 from rsm.plot.analyses import densities, eigenvalues, leave_one_out, progress, ridge, sobol
 from rsm.plot.chains import autocorrelation, autocorrelation_time, running_means, traces
+from rsm.plot.decisions import pareto, ranking
 from rsm.plot.surfaces import contour, contours, slices, surface
 
 __all__ = [
@@ -16,7 +17,9 @@ __all__ = [
     "densities",
     "eigenvalues",
     "leave_one_out",
+    "pareto",
     "progress",
+    "ranking",
     "ridge",
     "running_means",
     "slices",

@@ -13,14 +13,14 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.model.regimes.base import main_surface
 from rsm.plot import style
-from rsm.space.space import Region
+from rsm.space.space import Ranges
 
 
 def ridge(result: Analyses, *, figure: Figure | None = None, **options: Any) -> Figure:
     """The response and each factor along a ridge path, with 95% bands. ``options`` go to `Result.ridge`."""
     path = result.ridge(**options)
-    figure, axes = style.panels(figure, len(result.space) + 1)
-    for ax, name in zip(axes, [None, *result.space.names], strict=True):
+    figure, axes = style.panels(figure, path.sizes["factor"] + 1)
+    for ax, name in zip(axes, [None, *path["factor"].values.tolist()], strict=True):
         line, key = (path, "response") if name is None else (path.sel(factor=name), "x")
         colour, band = (
             style.RED if name is None else style.BLUE,
@@ -36,7 +36,7 @@ def ridge(result: Analyses, *, figure: Figure | None = None, **options: Any) -> 
     return figure
 
 
-def eigenvalues(result: Analyses, *, region: Region | None = None, ax: Axes | None = None) -> Axes:
+def eigenvalues(result: Analyses, *, region: Ranges | None = None, ax: Axes | None = None) -> Axes:
     """The curvature along each principal axis with its 95% interval, labelled by the factors that make up the axis."""
     found, ax = result.canonical(region), style.panel(ax)
     rows, labels = np.arange(len(found.eigenvalues)), []
@@ -51,9 +51,11 @@ def eigenvalues(result: Analyses, *, region: Region | None = None, ax: Axes | No
     return ax
 
 
-def sobol(result: Analyses, *, region: Region | None = None, ax: Axes | None = None) -> Axes:
+def sobol(
+    result: Analyses, *, region: Ranges | None = None, response: str | None = None, ax: Axes | None = None
+) -> Axes:
     """Each factor's share of the variation, alone and with its interactions, with 95% intervals."""
-    indices, ax = result.sobol(region).sortby("total"), style.panel(ax)
+    indices, ax = result.sobol(region, response=response).sortby("total"), style.panel(ax)
     rows = np.arange(indices.sizes["factor"])
     for key, name, shift, colour in (
         ("total", "with interactions", 0.2, style.BLUE),
@@ -69,10 +71,13 @@ def sobol(result: Analyses, *, region: Region | None = None, ax: Axes | None = N
     return ax
 
 
-def leave_one_out(result: Any, *, ax: Axes | None = None) -> Axes:
+def leave_one_out(result: Any, *, response: str | None = None, ax: Axes | None = None) -> Axes:
     """Each site's mean against its prediction from the other sites, with 95% intervals."""
-    found, ax = style.model_of(result).assess(), style.panel(ax)
-    name, values = getattr(result, "response", "response"), np.concatenate([found.observed, found.predicted])
+    found, ax = style.model_of(result, response).assess(), style.panel(ax)
+    name, values = (
+        response or getattr(result, "response", "response"),
+        np.concatenate([found.observed, found.predicted]),
+    )
     lower, upper = found.predicted - 1.96 * found.std, found.predicted + 1.96 * found.std
     if found.r2_log is not None and found.predicted.all():
         factor = np.exp(1.96 * np.sqrt(np.log1p((found.std / found.predicted) ** 2)))
@@ -94,7 +99,7 @@ def _density(values: Array, line: Array) -> Array:
     return gaussian_kde((values - line[0]) / np.ptp(line), 0.3)(steps) if np.ptp(line) else steps
 
 
-def densities(result: Analyses, baseline: float | Mapping[str, float] | None = None, *, ax: Axes | None = None) -> Axes:
+def densities(result: Analyses, baseline: float | Mapping[str, Any] | None = None, *, ax: Axes | None = None) -> Axes:
     """Posterior densities of the mean response at the best and worst settings, each scaled to a height of 1.
 
     ``baseline`` is a response to compare with, or a setting. One that lies beyond a cliff is left out.
@@ -103,7 +108,7 @@ def densities(result: Analyses, baseline: float | Mapping[str, float] | None = N
     names = words.get(result.goal or "", list(result.extremes))
     points = [result.space.locate(extreme.x) for extreme in result.extremes.values()]
     if isinstance(baseline, Mapping):
-        names, points = [*names, "baseline"], [*points, result.space.locate(baseline, result.anchor)]
+        names, points = [*names, "baseline"], [*points, result.space.varied(result.anchor, baseline)]
     elif baseline is not None:
         ax.axvline(baseline, color="black", linestyle="--", label="baseline")
     surrogate = result.model.surrogate

@@ -9,20 +9,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from rsm.model.kriging import Kriging
-from rsm.space.factors import Factor
+from rsm.space.factors import Choice, Factor
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"  # Okabe and Ito's palette
+_LONGEST_LEVEL, _MOST_TICKS = 18, 25  # characters and levels that a panel has room for
 
 
-def label(text: str) -> str:
+def label(text: str, longest: int = 32) -> str:
     """A user's name as text, never as mathematics, and short enough to leave room for the plot."""
     text = "".join(letter if letter.isprintable() else " " for letter in text)
-    return (text if len(text) <= 32 else f"{text[:31]}…").replace("$", r"\$")
+    return (text if len(text) <= longest else f"{text[: longest - 1]}…").replace("$", r"\$")
 
 
-def model_of(source: Any) -> Kriging:
+def model_of(source: Any, response: str | None = None) -> Kriging:
     """A result's model, or the model itself."""
-    return source if isinstance(source, Kriging) else source.model
+    return source if isinstance(source, Kriging) else source.model_of(response)
 
 
 def new_figure() -> Figure:
@@ -58,10 +59,20 @@ def log_axis(ax: Axes, which: str, low: float, high: float) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def factor_axis(ax: Axes, which: str, name: str, factor: Factor, shown: Any = None) -> None:
-    """Name an axis after a factor, on that factor's scale. ``shown`` are its values, if not the whole range."""
+def factor_axis(ax: Axes, which: str, name: str, factor: Factor | Choice, shown: Any = None) -> None:
+    """Name an axis after a factor, on that factor's scale. ``shown`` are its values, if not the whole range.
+
+    A choice's levels stand at 0, 1, 2 and so on.
+    """
     getattr(ax, f"set_{which}label")(label(name))
-    if factor.log:
+    if isinstance(factor, Choice):
+        names = [label(str(value), _LONGEST_LEVEL) for value in factor.values]
+        every = math.ceil(len(names) / _MOST_TICKS)
+        slanted = which == "x" and sum(map(len, names)) > _LONGEST_LEVEL
+        slant = {"rotation": 60, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        getattr(ax, f"set_{which}ticks")(range(0, len(names), every), names[::every], fontsize="small", **slant)
+        getattr(ax, f"set_{which}lim")(-0.5, len(names) - 0.5)
+    elif factor.log:
         log_axis(ax, which, *((factor.low, factor.high) if shown is None else (np.nanmin(shown), np.nanmax(shown))))
     else:
         getattr(ax, f"{which}axis").set_major_locator(MaxNLocator(4, integer=factor.integer))

@@ -1,14 +1,16 @@
 """Finding a table's columns and reading them as numbers, without guessing."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.runs.csv_files import name_key
+from rsm.runs.csv_files import name_key, unquoted
+from rsm.space.factors import MAX_LEVELS, built_in, is_plain
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 _BOOKKEEPING = re.compile(
@@ -68,13 +70,46 @@ def numbers(table: pd.DataFrame, name: str, decimal: str) -> Array:
     return np.array(clean.where(~missing, "nan").tolist(), dtype=float)
 
 
+def is_text(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column holds words. Where most cells are numbers, the others are mistakes."""
+    if pd.api.types.is_numeric_dtype(table[name]):
+        return False
+    text = table[name].astype(str).str.strip()
+    filled = text[~text.str.casefold().isin(_MISSING) & table[name].notna()]
+    return len(filled) > 0 and filled.str.fullmatch(r"[-+−]?[\d.,' \u00a0\u202f]+([eE][-+]?\d+)?").mean() < 0.5
+
+
+def labels(table: pd.DataFrame, name: str, levels: Sequence[Any], decimal: str) -> list[Any]:
+    """A column's cells, each as the one of ``levels`` that it stands for, or else as it is."""
+    cells = table[name].astype(object).where(table[name].notna(), "").tolist()
+    cells = [built_in(cell) if is_plain(cell) else str(cell) for cell in cells]
+    meanings = {cell: _level(cell, levels, decimal) for cell in set(cells)}
+    if "" in meanings and meanings[""] not in levels:
+        raise InputError(f"{place(table, cells.index(''))}, column {name!r}: no value; fill in or remove that row")
+    return [meanings[cell] for cell in cells]
+
+
+def _level(cell: Any, levels: Sequence[Any], decimal: str) -> Any:
+    """A file holds text, and a spreadsheet may have changed its case or the digits of a number."""
+    text = unquoted(str(cell).strip()).strip()
+    number = pd.to_numeric(text.replace(decimal, "."), errors="coerce")
+    for matches in (
+        [level for level in levels if level == cell or str(level).strip() == text or (level is None and not text)],
+        [level for level in levels if not isinstance(level, str) and level == number],
+        [level for level in levels if name_key(level) == name_key(text)],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+    return text if isinstance(cell, str) else cell
+
+
 def suspicion(table: pd.DataFrame, name: str) -> str | None:
     """Why a column does not look like a factor, if it does not."""
     if _BOOKKEEPING.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))):
         return "a run number, a seed or a label"
     text = table[name].astype(str)
-    if text.str.fullmatch(r"[-+−]?[\d.,' \u00a0\u202f]+([eE][-+]?\d+)?|True|False").mean() < 0.5:
-        return "a label"
+    if is_text(table, name):
+        return "a label" if text.nunique() > min(len(text) / 2, MAX_LEVELS) or (text == "").any() else None
     values = pd.to_numeric(text, errors="coerce").to_numpy(float)
     if len(values) >= 6 and (values == np.round(values)).all() and len(set(values)) == len(values):
         if (np.diff(values) == 1).all() and table.shape[1] > 2:

@@ -83,7 +83,16 @@ def _header(lines: list[str], response: str, name: str) -> tuple[int, str]:
     raise InputError(f"{name} has no column {response!r}; give --response one of {', '.join(map(repr, widest[:40]))}")
 
 
-def write(names: Iterable[str], rows: Iterable[Iterable[float | None]]) -> str:
-    """CSV text. A name that a spreadsheet would run as a formula gets a leading quote, which `read` ignores."""
-    header = [f"'{name}" if name.lstrip(" ").startswith(_FORMULA) else name for name in names]
-    return str(pd.DataFrame(list(rows), columns=header, dtype=object).to_csv(index=False, lineterminator="\n"))
+def _is_formula(cell: object) -> bool:
+    return isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA)
+
+
+def unquoted(cell: str) -> str:
+    """Without the quote that kept a spreadsheet from running it."""
+    return cell[1:] if cell.startswith("'") and _is_formula(cell[1:]) else cell
+
+
+def write(names: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """CSV text. Text that a spreadsheet would run as a formula gets a leading quote, which `unquoted` takes off."""
+    header, *cells = ([f"'{cell}" if _is_formula(cell) else cell for cell in row] for row in [names, *rows])
+    return str(pd.DataFrame(cells, columns=header, dtype=object).to_csv(index=False, lineterminator="\n"))

@@ -10,7 +10,9 @@ import xarray as xr
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.space.space import Setting, Space
+from rsm.space.coding import Setting
+from rsm.space.factors import as_column
+from rsm.space.space import Space
 
 EARLIER = -1
 """The round of runs that no study planned. They do not count against a budget."""
@@ -36,14 +38,13 @@ class Run:
 class Runs:
     """Runs in order, as arrays over the factors of a space.
 
-    A run from before a factor was added has NaN there. It stays on record, but is not ``placed``.
+    A run that lacks a factor, or has a level or a fixed value that the space lacks, stays on record but is not
+    ``placed``. One outside the bounds or the rules is as true as any, and is placed.
     """
 
     def __init__(self, space: Space, rows: Sequence[Run]) -> None:
         self.space, self.rows = space, list(rows)
-        settings = [[run.x.get(name, np.nan) for name in space.names] for run in rows]
-        self.natural = np.array(settings, dtype=float).reshape(len(rows), len(space))
-        self.points = space.to_unit(self.natural)
+        self.points = space.to_unit(space.codes([run.x for run in rows]))
         self.placed = np.isfinite(self.points.sum(1))
         self.failed = np.array([run.status == "failed" for run in rows], dtype=bool)
         self.seeds = np.array([run.seed for run in rows], dtype=np.int64)
@@ -67,12 +68,14 @@ class Runs:
 
     def column_of(self, response: str) -> str:
         """A response's variable: its name, with ``_response`` added if a factor or the record has that name."""
-        return f"{response}_response" if response in RESERVED or response in self.space.factors else response
+        return f"{response}_response" if response in RESERVED or response in self.space.declared else response
 
     def dataset(self, response: str) -> xr.Dataset:
-        """Each factor, each response and the record of each run. ``attrs["factors"]`` keeps the ranges and scales."""
-        axes = zip(self.space.axes.items(), self.natural.T, strict=True)
-        columns: dict[str, Any] = {name: axis.column(values) for (name, axis), values in axes}
+        """Each factor, each response and the record of each run. ``attrs`` keeps the factors and the rules."""
+        unknown = self.space.with_fixed(dict.fromkeys(self.space.names, np.nan))
+        columns: dict[str, Any] = {
+            name: as_column([run.x.get(name, value) for run in self.rows]) for name, value in unknown.items()
+        }
         for name in dict.fromkeys([response, *(name for run in self.rows for name in run.responses)]):
             columns[self.column_of(name)] = np.array([run.responses.get(name, np.nan) for run in self.rows], float)
         columns |= {name: [getattr(run, field) for run in self.rows] for name, field in _RECORD.items()}
@@ -80,7 +83,7 @@ class Runs:
         return xr.Dataset(
             {name: ("run", values) for name, values in columns.items()},
             coords={"run": [run.id for run in self.rows]},
-            attrs={"factors": json.dumps(self.space.describe())},
+            attrs={"factors": json.dumps(self.space.describe()), "where": json.dumps(self.space.where)},
         )
 
 

@@ -1,32 +1,30 @@
 """Tables of runs made elsewhere."""
 
+import itertools
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.runs import columns, csv_files
 from rsm.runs.runs import EARLIER, RESERVED, Run
-from rsm.space.factors import Factor
+from rsm.space.factors import MAX_LEVELS, Choice, Factor
 from rsm.space.space import Space
 
 MAX_RUNS = 200_000
 _FAILED = r"\s*(fail(ed|ure)?|error|crash(ed)?|time(d)?[ _-]?out)\s*"
 
+Columns = dict[str, np.ndarray]
+
 
 def earlier_runs(table: Any, space: Space, responses: list[str]) -> list[Run]:
     """A table's rows as the start of a study's history."""
     frame = as_frame(table, responses[0], "utf-8-sig")
-    inputs, outputs = ([columns.find(frame, name) for name in names] for names in (space.names, responses))
-    points, values = read_numbers(frame, inputs, outputs, None)
-    runs = as_rows(frame, space.names, points, responses, values)
-    for run in runs:
-        run.x.update({name: space.axes[name].argument(value) for name, value in run.x.items()})
-    return runs
+    return as_rows(frame, space, *read(frame, space.declared, responses, None))
 
 
 def _record(frame: pd.DataFrame, name: str) -> str | None:
@@ -69,53 +67,87 @@ def other_columns(frame: pd.DataFrame, taken: list[str | None]) -> list[str]:
     return names
 
 
-def read_numbers(
-    frame: pd.DataFrame, factors: list[str], responses: list[str], decimal: str | None
-) -> tuple[Array, Array]:
-    """The factors, all finite, and the responses, NaN where a run failed."""
-    decimal = decimal or columns.decimal_mark(frame, factors + responses)
-    points, values = (
-        np.column_stack([columns.numbers(frame, name, decimal) for name in of]) for of in (factors, responses)
-    )
-    if len(bad := np.argwhere(~np.isfinite(points))):
-        raise InputError(
-            f"{columns.place(frame, bad[0, 0])}, column {factors[bad[0, 1]]!r}: no value; fill in or remove that row"
-        )
+def read(
+    frame: pd.DataFrame, factors: Mapping[str, Any], responses: list[str], decimal: str | None
+) -> tuple[Columns, Columns]:
+    """Each factor's values, none missing; and each response's, NaN where a run failed.
+
+    A factor that is declared as ``None`` holds whatever its column does. A fixed one needs no column.
+    """
+    present = set(map(csv_files.name_key, frame.columns))
+    absent = [name for name in factors if csv_files.name_key(name) not in present]
+    factors = {n: f for n, f in factors.items() if n not in absent or isinstance(f, Factor | Choice)}
+    column = {name: columns.find(frame, name) for name in [*factors, *responses]}
+    numeric = [
+        name
+        for name, declared in factors.items()
+        if isinstance(declared, Factor) or (declared is None and not columns.is_text(frame, column[name]))
+    ]
+    decimal = decimal or columns.decimal_mark(frame, [column[name] for name in numeric + responses])
+    settings: Columns = {}
+    for name, declared in factors.items():
+        if name in numeric:
+            settings[name] = columns.numbers(frame, column[name], decimal)
+            if len(bad := np.flatnonzero(~np.isfinite(settings[name]))):
+                raise InputError(
+                    f"{columns.place(frame, bad[0])}, column {column[name]!r}: no value; fill in or remove that row"
+                )
+        else:
+            levels = declared.values if isinstance(declared, Choice) else [declared] * (declared is not None)
+            settings[name] = np.array(columns.labels(frame, column[name], levels, decimal), dtype=object)
+    failed = np.zeros(len(frame), bool)
     if status := _record(frame, "status"):
-        values[frame[status].astype(str).str.fullmatch(_FAILED, case=False, na=False).to_numpy(bool)] = np.nan
-    return points, values
+        failed = frame[status].astype(str).str.fullmatch(_FAILED, case=False, na=False).to_numpy(bool)
+    return settings, {
+        name: np.where(failed, np.nan, columns.numbers(frame, column[name], decimal)) for name in responses
+    }
 
 
-def ranges(frame: pd.DataFrame, names: list[str], points: Array, log: set[str], integer: set[str]) -> Space:
-    """Factors that span the values in the table."""
-    factors = {}
-    for name, values in zip(names, points.T, strict=True):
-        bad = (values <= 0) & (name in log) | (values != np.round(values)) & (name in integer)
-        if bad.any():
-            rule = "a log scale needs values > 0" if name in log and values[bad][0] <= 0 else "integers must be whole"
-            raise InputError(
-                f"{columns.place(frame, int(bad.argmax()))}, column {name!r}: {rule}, got {values[bad][0]:g}"
-            )
-        factors[name] = Factor(values.min(), values.max(), log=name in log, integer=name in integer)
-    return Space(factors)
+def spanning(frame: pd.DataFrame, name: str, values: np.ndarray, log: bool, integer: bool) -> Factor | Choice:
+    """The factor that spans a column's values."""
+    if values.dtype == object:
+        levels = list(dict.fromkeys(values.tolist()))
+        if log or integer:
+            raise InputError(f"column {name!r} holds text, so it is a choice; drop it from --log and --integer")
+        for first, second in itertools.combinations(levels[:MAX_LEVELS], 2):
+            if csv_files.name_key(first) == csv_files.name_key(second):
+                row = columns.place(frame, values.tolist().index(second))
+                raise InputError(f"{row}, column {name!r}: is {second!r} the same as {first!r}? Spell them alike")
+        if len(levels) > MAX_LEVELS:
+            raise InputError(f"column {name!r} has {len(levels):,} different texts, past the limit of {MAX_LEVELS}")
+        return Choice(sorted(levels, key=str))
+    bad = (values <= 0) & log | (values != np.round(values)) & integer
+    if bad.any():
+        rule = "a log scale needs values > 0" if log and values[bad][0] <= 0 else "integers must be whole"
+        raise InputError(f"{columns.place(frame, int(bad.argmax()))}, column {name!r}: {rule}, got {values[bad][0]:g}")
+    return Factor(values.min(), values.max(), log=log, integer=integer)
 
 
-def as_rows(frame: pd.DataFrame, names: list[str], points: Array, responses: list[str], values: Array) -> list[Run]:
+def as_rows(frame: pd.DataFrame, space: Space, settings: Columns, responses: Columns) -> list[Run]:
     """A run for each row. One that lacks a response has failed."""
     seeds = (
         pd.to_numeric(frame[seed], errors="coerce") if (seed := _record(frame, "seed")) else pd.Series(-1, frame.index)
     )
-    rows = zip(points.tolist(), values.tolist(), seeds.where(seeds.abs() < 2**62, -1).astype(int).tolist(), strict=True)
-    good = np.isfinite(values).sum(1) == len(responses)
+    given = {name: settings[name].tolist() for name in space.declared if name in settings}
+    for name in np.compress(~space.labelled, space.names).tolist():
+        given[name] = list(map(space.axes[name].argument, given[name]))
+    values = np.column_stack(list(responses.values()))
+    rows = zip(
+        zip(*given.values(), strict=True),
+        values.tolist(),
+        seeds.where(seeds.abs() < 2**62, -1).astype(int).tolist(),
+        np.isfinite(values).all(1),
+        strict=True,
+    )
     return [
         Run(
             number,
             EARLIER,
-            dict(zip(names, x, strict=True)),
+            dict(zip(given, x, strict=True)),
             its_seed,
-            "ok" if good[number] else "failed",
+            "ok" if good else "failed",
             dict(zip(responses, y, strict=True)),
-            "" if good[number] else "no response in the table",
+            "" if good else "no response in the table",
         )
-        for number, (x, y, its_seed) in enumerate(rows)
+        for number, (x, y, its_seed, good) in enumerate(rows)
     ]

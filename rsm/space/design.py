@@ -1,7 +1,7 @@
 """Orthogonal and nearly orthogonal designs: Latin hypercubes that fill a space, and simplexes about a point."""
 
 import numpy as np
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
 from rsm.checks import Array, check_count
 from rsm.errors import InputError
@@ -33,6 +33,20 @@ def orthogonal_lhs(n: int, d: int, *, seed: int = 0) -> Array:
     else:
         levels = _spread_out(_decorrelated(n, d, rng), rng)
     return (rng.permutation(levels) + n / 2) / n
+
+
+def herded(points: Array, count: int) -> list[int]:
+    """Positions of ``count`` of the points, each in turn the one that brings their distribution closest to that of all.
+
+    The measure is the energy distance, whose minimisers are the support points of Mak and Joseph (2018).
+    """
+    to_all = np.concatenate([cdist(part, points).mean(1) for part in np.array_split(points, 16)])
+    to_chosen, uses, chosen = np.zeros(len(points)), np.zeros(len(points)), list[int]()
+    while len(chosen) < count:
+        chosen.append(int(np.lexsort([to_all - to_chosen / (len(chosen) + 1), uses])[0]))
+        distances = cdist(points[chosen[-1:]], points)[0]
+        to_chosen, uses = to_chosen + distances, uses + (distances == 0)
+    return chosen
 
 
 def design_size(d: int) -> int:

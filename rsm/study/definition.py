@@ -9,11 +9,12 @@ from typing import Any
 from rsm.errors import InputError
 from rsm.planning.history import History, Round
 from rsm.planning.problem import Problem
-from rsm.runs.runs import EARLIER, Run
+from rsm.runs.runs import EARLIER, Run, Runs
+from rsm.space.coding import declarations
 from rsm.space.space import Space
 from rsm.workers.fingerprint import changes
 
-_QUESTION = ("factors", "response", "goal", "constraints", "seed")
+_QUESTION = ("factors", "where", "response", "goal", "further", "constraints", "seed")
 
 
 def versions() -> dict[str, str]:
@@ -40,6 +41,8 @@ def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, 
             "common_seeds": problem.common_seeds,
             "start": problem.start,
             "tolerance": problem.tolerance,
+            "where": problem.space.where,
+            "further": problem.further,
         },
         "simulators": [fingerprint] if fingerprint else [],
         "versions": versions(),
@@ -51,7 +54,7 @@ def restore(definition: dict[str, Any]) -> Problem:
     """Undo `describe`."""
     stored = definition["problem"]
     return Problem(
-        space=Space.restore(definition["factors"]),
+        space=Space(declarations(definition["factors"]), stored["where"]),
         response=stored["response"],
         goal_name=stored["goal"],
         constraints={name: tuple(bounds) for name, bounds in stored["constraints"].items()},
@@ -65,54 +68,86 @@ def restore(definition: dict[str, Any]) -> Problem:
         common_seeds=stored["common_seeds"],
         start=stored["start"],
         tolerance=stored["tolerance"],
+        further=stored["further"],
     )
 
 
 def reconcile(
-    old: dict[str, Any], history: History, new: dict[str, Any], earlier: list[Run], keep_runs: bool
+    old: dict[str, Any], history: History, new: dict[str, Any], space: Space, earlier: list[Run], keep_runs: bool
 ) -> History:
     """The history that the ``new`` definition starts from; or an error, if going on would mix unlike runs."""
     before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
-    question = [name for name in _QUESTION if before[name] != after[name]]
-    table = bool(earlier) and _content(earlier) != _content([run for run in history.runs if run.round == EARLIER])
+    asks_anew = any(before[name] != after[name] for name in _QUESTION) or list(before["further"]) != list(
+        after["further"]
+    )
+    other_table = bool(earlier) and not _alike(earlier, [run for run in history.runs if run.round == EARLIER])
     simulator = []
     if old["simulators"] and new["simulators"]:
         simulator = min((changes(known, new["simulators"][0]) for known in old["simulators"]), key=len)
     own = [run for run in history.runs if run.round != EARLIER]
     if not any(run.status == "ok" for run in own):
         # Nothing has worked yet, so there is nothing to mix: the user is mending the script or its surroundings.
-        if question or simulator or table or before["budget"] != after["budget"]:
+        if asks_anew or simulator or other_table or before["budget"] != after["budget"]:
             if new["simulators"] or not own:
                 return History([], earlier)
         elif new["simulators"]:
             retry = [r if r.round == EARLIER else Run(r.id, r.round, r.x, r.seed) for r in history.runs]
             return History(history.rounds, retry)
-    changed = [f"the {name}" for name in question] + [f"the simulator ({', '.join(simulator[:5])})"] * bool(simulator)
-    changed += ["the earlier runs"] * table
+    runs = history.runs if other_table or not earlier or not asks_anew else earlier + own  # with any new responses
+    if after["response"] and not before["response"]:
+        runs = [named(run, after["response"]) for run in runs]
+    changed = _unlike(before, after, runs) + [f"the simulator ({', '.join(simulator[:5])})"] * bool(simulator)
+    changed += ["the earlier runs"] * other_table
     if changed and not keep_runs:
         raise InputError(
             f"{' and '.join(changed)} changed since this directory's runs were made; "
             "choose another directory, or pass --keep-runs (keep_runs=True) to go on with the old runs anyway"
         )
-    if question:
-        finished = [run for run in history.runs if run.status != "pending"]
-        if after["response"]:
-            finished = [_renamed(run, before["response"], after["response"]) for run in finished]
-        history = History([Round("search", budget=0) for _ in history.rounds], finished)
+    if asks_anew:
+        change = Round("change", after["budget"], next_run=history.next_run())
+        history = History([*history.rounds, change], _still_wanted(runs, space))
     if after["budget"] < history.spent() and history.pending():
         raise InputError(f"the budget is {after['budget']} but {history.spent()} runs are already planned; raise it")
     return history
 
 
-def _content(runs: list[Run]) -> list[str]:
-    """Settings and responses as text, in which NaN equals NaN, whatever their order."""
-    return sorted(json.dumps([run.x, run.responses], sort_keys=True) for run in runs)
+def _unlike(before: dict[str, Any], after: dict[str, Any], runs: list[Run]) -> list[str]:
+    """The changes of the question after which the stored runs would no longer answer it."""
+    old, new = before["factors"], after["factors"]
+    factors = sorted(old.keys() ^ new.keys())
+    factors += [
+        name for name in new if "fixed" in new[name] and "fixed" in old.get(name, {}) and new[name] != old[name]
+    ]
+    returned = {name for run in runs if run.status == "ok" for name in run.responses}
+    lacking = [name for name in [after["response"], *after["further"], *after["constraints"]] if name not in returned]
+    found = {
+        f"the factors ({', '.join(factors[:5])})": factors,
+        f"the response (no run has {', '.join(map(repr, lacking))})": returned and any(lacking),
+        "the seed": before["seed"] != after["seed"],
+    }
+    return [label for label, differs in found.items() if differs]
 
 
-def _renamed(run: Run, old: str | None, new: str) -> Run:
+def _still_wanted(runs: list[Run], space: Space) -> list[Run]:
+    """All finished runs, and the pending ones that may still be run as they are."""
+    pending = Runs(space, [run for run in runs if run.status == "pending" and run.x.keys() == space.declared.keys()])
+    pending = pending.where(pending.placed)
+    wanted = {run.id for run in pending.where(space.runnable(pending.points)).rows}
+    return [run for run in runs if run.status != "pending" or run.id in wanted]
+
+
+def _alike(given: list[Run], stored: list[Run]) -> bool:
+    """Whether two tables have the same runs, in any order, as far as they have the same responses."""
+    first, second = ({name for run in runs for name in run.responses} for runs in (given, stored))
+
+    def content(runs: list[Run]) -> list[str]:
+        """As text, in which NaN equals NaN and 1 equals 1.0."""
+        rows = ([run.x, {name: run.responses.get(name) for name in first & second}] for run in runs)
+        return sorted(repr(json.loads(json.dumps(row, sort_keys=True), parse_int=float)) for row in rows)
+
+    return content(given) == content(stored)
+
+
+def named(run: Run, response: str) -> Run:
     """A plain number stored without a name takes the one that it has now been given."""
-    return (
-        replace(run, responses={new: run.responses["response"]})
-        if not old and list(run.responses) == ["response"]
-        else run
-    )
+    return replace(run, responses={response: run.responses["response"]}) if list(run.responses) == ["response"] else run

@@ -42,7 +42,10 @@ class Progress:
             return
         statuses = [run.status for run in history.runs if run.round != EARLIER and run.status != "pending"]
         text = f"{len(statuses)}/{self._problem.budget} runs, {statuses.count('failed')} failed"
-        best = next((planned.best for planned in reversed(history.rounds) if planned.best is not None), None)
+        best = next(
+            (planned.best for planned in reversed(history.rounds[history.first_round() :]) if planned.best is not None),
+            None,
+        )
         text += "" if best is None else f", best so far {best:.5g}"
         text += ", waiting for workers" * starved
         self._bar.update(self._task, completed=len(statuses), description=text)

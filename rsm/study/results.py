@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rsm.analysis.analyses import StudyRecord
+from rsm.analysis.models import StudyRecord
 from rsm.analysis.optimum import Recommendation
 from rsm.errors import InputError
 from rsm.result import Result
@@ -30,6 +30,7 @@ def load(directory: str | os.PathLike[str]) -> Result:
         baseline = [run for run in history.baseline() if run.x == problem.start]
         recommendation = Recommendation(fresh[0].x, good(fresh), good(baseline), standing.best, standing.std)
     stopped = history.rounds and history.rounds[-1].kind == "stop"
+    asked = list(enumerate(history.rounds))[history.first_round() :]
     record = StudyRecord(
         directory=Path(directory),
         budget=problem.budget,
@@ -37,8 +38,12 @@ def load(directory: str | os.PathLike[str]) -> Result:
         common_seeds=problem.common_seeds,
         stop_reason=history.rounds[-1].reason if stopped else None,
         recommendation=recommendation,
-        best_by_round={index: planned.best for index, planned in enumerate(history.rounds) if planned.best is not None},
+        best_by_round={index: planned.best for index, planned in asked if planned.best is not None},
         versions=definition["versions"],
+        on_front=[run for run in history.on_front() if run.status == "ok"],
+        first_round=history.first_round(),
     )
     runs = Runs(problem.space, [run for run in history.runs if run.status != "pending"])
-    return Result(runs, response, problem.goal_name, problem.constraints, study=record, seed=problem.seed)
+    return Result(
+        runs, response, problem.goal_name, problem.constraints, further=problem.further, study=record, seed=problem.seed
+    )

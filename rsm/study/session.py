@@ -45,7 +45,7 @@ class Session:
         self.store, self.problem, self._planner = store, problem, Planner(problem)
         self._definition, history = describe(problem, fingerprint), History([], earlier)
         if stored := store.read():
-            history = reconcile(*stored, self._definition, earlier, keep_runs)
+            history = reconcile(*stored, self._definition, problem.space, earlier, keep_runs)
             known = stored[0]["simulators"]
             if history.rounds and (not fingerprint or any(not changes(old, fingerprint) for old in known)):
                 self._definition["simulators"] = known[:1] + known[1:][-1:]  # the first, and the latest of also_accept
@@ -94,7 +94,7 @@ class Session:
             value, response = outcome.value, self.problem.response
             responses = value if isinstance(value, dict) else {response or "response": value}
             given = ", ".join(responses) or "no numbers"
-            needed = [*([response] if response else responses), *self.problem.constraints]
+            needed = [*([response] if response else responses), *self.problem.further, *self.problem.constraints]
             if not response and len(responses) != 1:
                 message, misuse = f"the simulator returns {given}; name the one to model with response=", True
             elif missing := [name for name in needed if name not in responses]:

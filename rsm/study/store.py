@@ -16,7 +16,8 @@ from rsm.runs.runs import Run
 
 FILE = "study.sqlite"
 FORMAT_VERSION = 2
-_NEW_IN_2 = {"common_seeds": False, "start": None, "tolerance": None}  # as every study of version 1 had them
+_NEW_IN_2: dict[str, Any] = {"common_seeds": False, "start": None, "tolerance": None, "where": [], "further": {}}
+"""As every study of version 1 had them."""
 
 _SCHEMA = (
     "CREATE TABLE study (definition TEXT NOT NULL)",
@@ -61,8 +62,7 @@ class Store:
             definition = json.loads(database.execute("SELECT definition FROM study").fetchone()[0])
             rounds = database.execute("SELECT kind, note FROM rounds ORDER BY id").fetchall()
             runs = database.execute("SELECT * FROM runs ORDER BY id").fetchall()
-        if version == 1:
-            definition["problem"] |= _NEW_IN_2
+        definition["problem"] = _NEW_IN_2 | definition["problem"]
         return definition, History(
             [_round(kind, json.loads(note)) for kind, note in rounds],
             [
@@ -91,12 +91,13 @@ class Store:
 
 def _note(planned: Round) -> dict[str, Any]:
     """What is stored of a round besides its kind. What is not known is left out."""
-    note = {name: getattr(planned, name) for name in ("best", "std", "reason", "budget", "tolerance")}
+    note = {name: getattr(planned, name) for name in ("best", "std", "reason", "budget", "tolerance", "next_run")}
     return {name: value for name, value in note.items() if value is not None}
 
 
 def _round(kind: str, note: dict[str, Any]) -> Round:
-    return Round(kind, note["budget"], note.get("best"), note.get("std"), note.get("reason"), note.get("tolerance"))
+    known = {name: note.get(name) for name in ("best", "std", "reason", "tolerance", "next_run")}
+    return Round(kind, note["budget"], **known)
 
 
 def _insert(database: sqlite3.Connection, rounds: dict[int, Round], runs: list[Run]) -> None:

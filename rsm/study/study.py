@@ -6,7 +6,7 @@ import itertools
 import math
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -19,11 +19,13 @@ from rsm.goals.knowledge import Constraints
 from rsm.goals.optimise import SIGNS
 from rsm.planning.pilot import default_round_size, smallest_budget
 from rsm.planning.problem import GOALS, Problem
+from rsm.planning.question import checked_constraints, checked_objectives
 from rsm.result import Result
 from rsm.runs.runs import Run, check_names
-from rsm.runs.tables import earlier_runs
-from rsm.space.space import Factors, Space
+from rsm.space.coding import Factors
+from rsm.space.space import Space
 from rsm.study.driver import Runner, Serial, drive
+from rsm.study.earlier import earlier_runs
 from rsm.study.progress import Progress
 from rsm.study.results import load
 from rsm.study.session import Session, locked
@@ -47,9 +49,11 @@ class Study:
         Called as ``simulate(**factors, seed=int)``; returns a number or a mapping of numbers. May be a `Command`, or
         ``None`` for a study that only uses `ask` and `tell`.
     factors
-        Each setting's range: a `Factor` or a ``(low, high)`` pair.
+        For each setting a ``(low, high)`` pair, a `Factor`, a `Choice`, or one value at which it is held.
+    where
+        Rules between the factors that no run may break, as ``["s < S", "a + b + c == 1"]``.
     response
-        The name of the number to model.
+        The name of the number to model; or up to four objectives, as ``{"cost": "minimize", "served": "maximize"}``.
     goal
         ``"minimize"``, ``"maximize"`` or ``"explore"``.
     budget
@@ -70,7 +74,7 @@ class Study:
     round_size
         Runs planned at once. The default follows the number of workers, and is stored with the study.
     earlier
-        A table of runs made before, to start from. They do not count against the budget.
+        Runs to start from: a table, a `Result` or a study's directory. They do not count against the budget.
     criterion
         What ``"explore"`` goes for: the largest drop in ``"integrated"`` error, or the largest prediction ``"error"``.
     target_r2
@@ -84,12 +88,13 @@ class Study:
         simulate: Callable[..., Any] | None,
         factors: Factors,
         *,
-        response: str | None = None,
+        where: str | Sequence[str] | None = None,
+        response: str | Mapping[str, str] | None = None,
         goal: str = "minimize",
         budget: int,
         seed: int = 0,
         constraints: Constraints | None = None,
-        start: Mapping[str, float] | None = None,
+        start: Mapping[str, Any] | None = None,
         tolerance: float | None = None,
         common_seeds: bool = False,
         timeout: float | None = None,
@@ -100,7 +105,11 @@ class Study:
         relative_error: float | None = None,
         relative_error_of: str = "response",
     ) -> None:
-        space = Space(factors)
+        space, further = Space(factors, where or ()), dict[str, str]()
+        if isinstance(response, Mapping):
+            response, goal, further = checked_objectives(response, goal != "minimize")
+        if further and tolerance is not None:
+            raise InputError("tolerance= is in the units of one objective; drop it, or make the others constraints")
         check_choice("goal", goal, GOALS)
         check_choice("criterion", criterion, CRITERIA)
         check_choice("relative_error_of", relative_error_of, ("response", "all"))
@@ -116,10 +125,10 @@ class Study:
         for name, value in positive.items():
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, got {value!r}")
-        bounds = _checked_constraints(constraints or {}, response, goal)
-        check_names(space.names, [*([] if response is None else [response]), *bounds])
+        bounds = checked_constraints(constraints or {}, response, goal)
+        check_names(list(space.declared), [*([] if response is None else [response]), *further, *bounds])
         if simulate is not None:
-            check_signature(simulate, space.names, common_seeds)
+            check_signature(simulate, list(space.declared), common_seeds)
         self.simulate, self.budget, self.timeout, self.round_size = simulate, budget, timeout, round_size
         self._fields = Problem(
             space,
@@ -136,21 +145,23 @@ class Study:
             common_seeds=bool(common_seeds),
             start=None if start is None else space.checked("start", start),
             tolerance=tolerance and float(tolerance),
+            further=further,
         )
         self._problem(None, 1)
-        self._earlier = [] if earlier is None else earlier_runs(earlier, space, [response or "response", *bounds])
+        modelled = [response or "response", *further, *bounds]
+        self._earlier = [] if earlier is None else earlier_runs(earlier, space, modelled)
 
     def _problem(self, store: Store | None, workers: int) -> Problem:
         """The problem under the present ``budget`` and ``round_size``, which the command line may have changed."""
-        d, budget = len(self._fields.space), check_count("budget", self.budget, 1)
+        space, budget = self._fields.space, check_count("budget", self.budget, 1)
         if budget < (least := smallest_budget(self._fields)):
-            raise InputError(f"a budget of {budget} is too small for a pilot over {d} factors; give at least {least}")
+            raise InputError(f"a budget of {budget} is too small for a pilot over these factors; give at least {least}")
         if self.round_size is not None:
             size = check_count("round_size", self.round_size, 1)
         elif store and (stored := store.read()):
             size = stored[0]["problem"]["round_size"]
         else:
-            size = default_round_size(workers, budget, d)
+            size = default_round_size(workers, budget, space.freedom)
         return replace(self._fields, budget=budget, round_size=size)
 
     def run(
@@ -176,7 +187,7 @@ class Study:
         progress
             Whether to show progress.
         keep_runs
-            Go on with the stored runs although the factors or the simulator have changed.
+            Go on with the stored runs although the simulator has changed, or which factors it gets.
         """
         if self.simulate is None:
             raise InputError("this study has no simulator to run; give it one, or use ask and tell")
@@ -245,7 +256,7 @@ class Study:
         with locked(Path(directory)) as store:
             yield Session(store, self._problem(store, 1), None, self._earlier, keep_runs)
 
-    def ask(self, directory: Directory, *, keep_runs: bool = False) -> list[dict[str, float]]:
+    def ask(self, directory: Directory, *, keep_runs: bool = False) -> list[dict[str, Any]]:
         """The runs that await a result: each a dict of ``run``, the factors and ``seed``.
 
         Asking again lists the same runs until they are told. An empty list means that the study has ended.
@@ -277,22 +288,3 @@ def _new_directory() -> Path:
             (path := Path("results", f"study-{number}")).mkdir(parents=True)
             break
     return path
-
-
-def _checked_constraints(constraints: Any, response: str | None, goal: str) -> Constraints:
-    if not isinstance(constraints, Mapping):
-        raise InputError(f"constraints must map responses to bounds, as {{'wait': (None, 20)}}; got {constraints!r}")
-    if constraints and (response is None or goal not in SIGNS):
-        raise InputError("constraints need a response to minimize or maximize; set response= and goal=")
-    checked = {}
-    for name, bounds in constraints.items():
-        try:
-            low, high = (None if bound is None or math.isinf(bound) else float(bound) for bound in bounds)
-        except (TypeError, ValueError):
-            low = high = None
-        if low is high is None or not (-math.inf if low is None else low) < (math.inf if high is None else high):
-            raise InputError(
-                f"constraint {name!r}: give (low, high) with low < high, or None for one side; got {bounds!r}"
-            )
-        checked[name] = low, high
-    return checked

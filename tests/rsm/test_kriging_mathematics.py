@@ -57,7 +57,7 @@ POINTS = np.random.default_rng(1).random((7, 2))
 
 
 def structure_of(kernel="matern52", geometry="even", trend=None):
-    structure = Structure(KERNELS[kernel], trend or Trend.weighed(1, 2), CUBE, GEOMETRIES[geometry])
+    structure = Structure(KERNELS[kernel], trend or Trend.weighed(1, CUBE), CUBE, GEOMETRIES[geometry])
     return structure, np.r_[PARAMETERS, EXTRAS[geometry]]
 
 
@@ -100,7 +100,7 @@ def coordinates_and_std(geometry, x):
 
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 def test_geometries_and_a_weighed_trend_match_one_dense_covariance(data, geometry):
-    structure, parameters = structure_of("matern32", geometry, Trend.weighed(2, 2, level_std=3))
+    structure, parameters = structure_of("matern32", geometry, Trend.weighed(2, CUBE, level_std=3))
     both = np.vstack([data.x, POINTS])
     coordinates, std = coordinates_and_std(geometry, both)
     basis = structure.trend(2 * coordinates[:, :2] * [0.3, 0.8] - 1)
@@ -126,7 +126,7 @@ def test_gradient_matches_finite_differences(data, kernel, geometry):
 
 @pytest.mark.parametrize("degree", range(3))
 def test_leave_one_out_matches_refitting(data, solver, degree):
-    structure, _ = structure_of(trend=Trend.weighed(degree, 2))
+    structure, _ = structure_of(trend=Trend.weighed(degree, CUBE))
     process = Process(structure, PARAMETERS, data)
     refits = [Process(structure, PARAMETERS, data.part(np.arange(25) != i)).moments(data.x[[i]]) for i in range(25)]
     np.testing.assert_allclose(process.left_out(), np.hstack(refits), atol=1e-7)
@@ -136,7 +136,7 @@ def test_leave_one_out_matches_refitting(data, solver, degree):
 def test_few_inducing_points_give_the_dense_formulas_of_their_model(data, monkeypatch):
     monkeypatch.setattr(solvers, "MOST_DIRECT", 0)
     monkeypatch.setattr(solvers, "_MOST_INDUCING", 6)
-    structure, _ = structure_of(trend=Trend.weighed(0, 2, level_std=1))
+    structure, _ = structure_of(trend=Trend.weighed(0, CUBE, level_std=1))
     process = Process(structure, PARAMETERS, data)
     anchors, both = process.solver.anchors.coordinates.T, np.vstack([data.x, POINTS]) / [0.3, 0.8]
     cross = 1.7 * correlation("matern52", anchors, both, 1)
@@ -203,7 +203,9 @@ def test_simulation_based_calibration():
         truth = rng.normal([np.log(0.5), 0], [1.25, 2])
         sigma = np.exp(truth[1]) * correlation("matern52", x, x, np.exp(truth[0])) + np.diag(noise)
         values = Values(x, rng.multivariate_normal(np.zeros(10), sigma), noise)
-        candidate = first_candidate(Observations(sites, Normal(), Identity(), values, Noise(1)), plain_structure(x))
+        candidate = first_candidate(
+            Observations(sites, Normal(), Identity(), values, Noise(1)), plain_structure(sites.frame)
+        )
         posterior, joint = candidate.posterior, Joint([candidate])
         points = next(SAMPLERS["gibbs"](joint, 2, 25, rng))[:, 4::5].reshape(-1, 2)[:19]
         draws = np.array([joint.locate(point)[1] for point in points])

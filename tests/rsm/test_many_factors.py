@@ -61,7 +61,7 @@ def design_width(sharing):
     sites = collapse(x, np.square(x - 0.5).sum(1), seeds=np.arange(len(x)) // 12)
     values = Pooling(sites, sharing).pool(sites.runs, np.ones(len(x)))
     seen = Observations(sites, Normal(), Identity(), values, Noise(1.0), sharing=sharing)
-    process = Process(plain_structure(x), np.log([0.3] * 8 + [4]), values)
+    process = Process(plain_structure(sites.frame), np.log([0.3] * 8 + [4]), values)
     model = Mixture([Component(seen, process)], np.ones(1))
     knowledge = Knowledge(Space(dict.fromkeys(NAMES, (0, 1))), model, [], Failures(x, np.zeros(len(x), bool)), False)
     return Descend("minimize").designs(knowledge, 12, rng)[0].std(0).mean()

@@ -26,7 +26,8 @@ from rsm.model.trend import Trend
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 SHARING = Sharing(offset=0.5, varying=0.4, length=0.7, power=1.3)
-STRUCTURE = Structure(KERNELS["gaussian"], Trend.weighed(0, 2, level_std=2), Frame(np.full(2, 0.5), np.ones(2)))
+CUBE = Frame(np.full(2, 0.5), np.ones(2))
+STRUCTURE = Structure(KERNELS["gaussian"], Trend.weighed(0, CUBE, level_std=2), CUBE)
 PARAMETERS = np.log([0.4, 0.6, 1.5])
 POINTS = np.random.default_rng(1).random((6, 2))
 

@@ -61,10 +61,8 @@ def test_a_larger_budget_extends_and_a_smaller_one_loses_nothing(tmp_path):
 @pytest.mark.parametrize(
     ("change", "named"),
     [
-        ({"factors": {"a": (0, 2), "b": (0, 1)}}, "the factors"),
         ({"factors": {**SQUARE, "c": (0, 1)}, "simulate": lambda a, b, c, seed: bowl(a, b, seed)}, "the factors"),
-        ({"goal": "maximize"}, "the goal"),
-        ({"response": "cost"}, "the response"),
+        ({"seed": 1}, "the seed"),
         ({"simulate": lambda a, b, seed: bowl(a, b, seed) + 1e-9}, "the simulator"),
     ],
 )

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from rsm.checks import Array
+from rsm.model.frame import Frame
 from rsm.model.kernels import KERNELS
 from rsm.model.links import Link
 from rsm.model.noise import Noise
@@ -16,7 +17,7 @@ from rsm.model.process import Process
 from rsm.model.sharing import Sharing
 from rsm.model.sites import Sites, spread_of
 from rsm.model.solvers import Values
-from rsm.model.structure import Frame, Structure, Warped
+from rsm.model.structure import Structure, Warped
 from rsm.model.trend import Trend
 from rsm.space.space import FEW_FACTORS
 
@@ -58,16 +59,15 @@ def t_interval(fresh: Array, run_std: float) -> Estimate:
     return Estimate(mean, error, mean - half, mean + half)
 
 
-def guide_structure(x: Array, level_std: float) -> Structure:
+def guide_structure(frame: Frame, level_std: float) -> Structure:
     """One broad enough to stand for every candidate while the runs are summed up.
 
     With many factors it is a bowl or a slope along each, on a scale that is learned, and a process for the rest.
     """
-    d = x.shape[1]
-    kernel, trend = KERNELS["matern52"], Trend.weighed(2, d, level_std)
-    if d <= FEW_FACTORS:
-        return Structure(kernel, trend, Frame.around(x))
-    return Structure(kernel, trend.separable(d), Frame.around(x), Warped, alike=True)
+    kernel = KERNELS["matern52"]
+    if len(frame.width) <= FEW_FACTORS:
+        return Structure(kernel, Trend.weighed(2, frame, level_std), frame)
+    return Structure(kernel, Trend.weighed(2, frame, level_std, separable=True), frame, Warped, alike=True)
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ class Binary(Likelihood):
         if like and like.guide:
             process, correction = self._propagate(sites, like.guide.structure, like.guide.parameters, start)
         else:
-            structure = guide_structure(sites.x, self.level_std)
+            structure = guide_structure(sites.frame, self.level_std)
             process, correction = self._propagate(
                 sites, structure, Posterior(structure, start).mode().parameters, start
             )

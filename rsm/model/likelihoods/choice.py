@@ -63,7 +63,7 @@ def _evidence(seen: Observations) -> float:
     """Laplace's log evidence under the better of a smooth and a rough kernel."""
     found = []
     for kernel in ("gaussian", "matern52"):
-        posterior = seen.posterior(plain_structure(seen.sites.x, kernel)).sketch
+        posterior = seen.posterior(plain_structure(seen.sites.frame, kernel)).sketch
         mode = posterior.mode()
         found.append(mode.density + np.linalg.slogdet(posterior.spread_at(mode.parameters))[1])
     return max(found)
@@ -85,7 +85,7 @@ def _relative_spread(sites: Sites) -> float:
 def _scatter(sites: Sites) -> tuple[float, float]:
     """The runs' skewness about a smooth fit, 0 unless it is beyond chance; and the share of variation left."""
     seen = Normal().observe(sites, Identity())
-    posterior = seen.posterior(plain_structure(sites.x))
+    posterior = seen.posterior(plain_structure(sites.frame))
     process = posterior.process(posterior.sketch.mode(starts=1).parameters)
     runs = seen.link.latent(sites.runs)
     residuals = runs - process.fitted()[sites.site]

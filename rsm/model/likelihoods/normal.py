@@ -21,6 +21,7 @@ _SURE_NOISE = 100  # half degrees of freedom from which the noise level is taken
 _FAIR_START = 5  # half degrees of freedom in the replicates, from which one pass through the errors is enough
 _MOSTLY_REPLICATED = 2 / 3  # the share of sites from which replicates alone give the noise
 _FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end of the range
+_WELL_REPLICATED, _CLEAR = 5, 2.0  # runs at a site, and standard errors between its mean and a link's bound
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
 _BEYOND_PLATEAU = 0.05  # of the whole range, likewise
@@ -46,13 +47,14 @@ class Exact(Likelihood):
             near = abs(middle - floor)
             origin = floor - sign * _BELOW_FLOOR * near
             links += [Softplus(origin=origin, sign=sign, width=near), Log.over(means, origin, sign)]
-        return links
+        return [link for link in links if _clear_of_bounds(sites, link)]
 
     def hedges(self, sites: Sites) -> list[Link]:
         """A floor, a slope and a plateau."""
         margin = _BEYOND_PLATEAU * np.ptp(sites.mean)
         ends = float(sites.mean.min() - margin), float(sites.mean.max() + margin)
-        return [Probit(low=ends[0], high=ends[1])] if _lopsided(sites.mean) else []
+        link = Probit(low=ends[0], high=ends[1])
+        return [link] if _lopsided(sites.mean) and _clear_of_bounds(sites, link) else []
 
     def admits(self, sites: Sites, link: Link) -> bool:
         return not sites.std.any() and link.admits(sites.mean)
@@ -85,17 +87,20 @@ class Normal(Exact):
     skewness: float = 0.0
 
     def admits(self, sites: Sites, link: Link) -> bool:
-        return not sites.deterministic and link.admits(sites.mean)
+        return not sites.deterministic and link.admits(sites.mean) and _clear_of_bounds(sites, link)
 
     def observe(self, sites: Sites, link: Link, like: Observations | None = None) -> Observations:
         link, lent = (link, like.run_noise) if like else (_standardised(sites, link), None)
         variance, half = np.square(_latent_std(sites, link)), (sites.count - 1) / 2
         if sites.known:
             return self._given(
-                sites, link, smooth(sites.x, variance, np.full(len(half), _EXACT_VARIANCE), lent), variance
+                sites,
+                link,
+                smooth(sites.x, sites.levels, variance, np.full(len(half), _EXACT_VARIANCE), lent),
+                variance,
             )
         if variance.any():
-            run_noise = smooth(sites.x, variance, half, lent)
+            run_noise = smooth(sites.x, sites.levels, variance, half, lent)
             spread = float(half.sum() ** -0.5) if half.sum() < _SURE_NOISE else 0.0
         elif lent:
             run_noise, spread = lent, 0.0
@@ -121,7 +126,7 @@ class Normal(Exact):
         the model's misfit pass for noise.
         """
         sites, lent = seen.sites, like.guide if like else None
-        structure = lent.structure if lent else guide_structure(sites.x, self.level_std)
+        structure = lent.structure if lent else guide_structure(sites.frame, self.level_std)
         parameters = lent.parameters if lent else None
         if parameters is not None and seen.noise_spread and not variance.any():
             parameters = np.append(parameters[:-1], 0.0)
@@ -138,7 +143,7 @@ class Normal(Exact):
             if freedom.sum() < 1:
                 break
             estimates = np.where(half > 0, variance, share * error**2)
-            run_noise = smooth(sites.x, estimates, freedom, like.run_noise if like else None)
+            run_noise = smooth(sites.x, sites.levels, estimates, freedom, like.run_noise if like else None)
             if not run_noise.level:  # ties alone, and too few to be sure that there is no noise
                 break
             seen = self._given(sites, seen.link, run_noise, run_noise(sites.x), seen.noise_spread)
@@ -152,6 +157,16 @@ class Normal(Exact):
         quantile = stdtrit(max(len(fresh) - 1, 2), 1 - TAIL)
         shift = float(found.standard_error * self.skewness * (2 * quantile**2 + 1) / (6 * np.sqrt(len(fresh))))
         return found._replace(lower=found.lower + min(shift, 0), upper=found.upper + max(shift, 0))
+
+
+def _clear_of_bounds(sites: Sites, link: Link) -> bool:
+    """Whether no site's mean is within its own error of a bound of the link, where the tangent is a poor guide.
+
+    Such a site would seem too noisy to count. Neighbours make up for one of few runs, but labels have none.
+    """
+    checked = sites.count >= (2 if sites.levels and all(sites.levels) else _WELL_REPLICATED)
+    mean, reach = sites.mean[checked], _CLEAR * (sites.std / np.sqrt(sites.count))[checked]
+    return link.admits(np.r_[mean - reach, mean + reach])
 
 
 def _lopsided(means: Array) -> bool:

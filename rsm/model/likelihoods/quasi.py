@@ -122,7 +122,7 @@ class Quasi(Likelihood):
 
     def _tune(self, sites: Sites, link: Link, start: Array) -> tuple[Noise, _Settled]:
         """The dispersion is one number until the last turn, lest it take the first fit's errors for noise."""
-        structure, mean = guide_structure(sites.x, self.level_std), link.latent(start)
+        structure, mean = guide_structure(sites.frame, self.level_std), link.latent(start)
         run_noise = Noise(self._first_dispersion(sites, start))
         values = Values(sites.x, mean, run_noise.level * self.run_variance(link, mean) / sites.count)
         parameters = Posterior(structure, values).mode().parameters
@@ -154,7 +154,7 @@ class Quasi(Likelihood):
             return overall
         roughness = max(squares.var() / squares.mean() ** 2, _NORMAL_SQUARES)
         estimates = np.bincount(sites.site, squares) / freedom
-        noise = smooth(sites.x, estimates, freedom / roughness)
+        noise = smooth(sites.x, sites.levels, estimates, freedom / roughness)
         if noise.process is None:
             return overall
         return replace(noise, level=float(noise.level * np.average(estimates / noise(sites.x), weights=freedom)))

@@ -20,6 +20,7 @@ from rsm.model.process import Process
 from rsm.model.sharing import Pooling, Sharing
 from rsm.model.sites import Sites
 from rsm.model.solvers import Values
+from rsm.space.levels import unfolded
 
 _MOST_RUNS = 300  # from which the sharing is learned
 _WORTHWHILE = 2.0  # log density that sharing must gain, or the runs are taken as independent
@@ -70,7 +71,7 @@ class _RunPosterior(Posterior):
     def __init__(self, seen: Observations, touching: Array) -> None:
         sites, likelihood = seen.sites, seen.likelihood
         assert sites.seeds is not None
-        structure = guide_structure(sites.x, likelihood.level_std)
+        structure = guide_structure(sites.frame, likelihood.level_std)
         rows, tangent = sites.sample(_MOST_RUNS), _Tangent.at(touching, seen, seen.run_noise(sites.x))
         x, std, seeds = sites.x[sites.site[rows]], tangent.run_std[sites.site[rows]], sites.seeds[rows]
         noise_spread = 0 if likelihood.knows_noise else _NOISE_SPREAD
@@ -79,7 +80,8 @@ class _RunPosterior(Posterior):
         self._most = 1 - likelihood.least_unshared
 
         self._pairs = later, earlier = np.nonzero(np.tril(seeds[:, None] == seeds, -1))
-        self._distances = np.linalg.norm(x[later] - x[earlier], axis=1)
+        places = unfolded(x, sites.levels)
+        self._distances = np.linalg.norm(places[later] - places[earlier], axis=1)
         self._scales = std[later] * std[earlier]
 
         odds, first = priors.LOG_ODDS_OF_SHARING, structure.prior.shape[1]
@@ -156,5 +158,5 @@ def _noise(seen: Observations, pooling: Pooling, touching: Array) -> Noise:
     squares = np.bincount(sites.site, np.square(runs - mean[sites.site])) / sites.count + variance
     telling = np.square(np.maximum(1 - variance / run_std**2, 0))
     half_freedom = telling * np.bincount(sites.site, 1 / pooling.repeats) / 2
-    noise = smooth(sites.x, run_noise * squares / run_std**2, half_freedom)
+    noise = smooth(sites.x, sites.levels, run_noise * squares / run_std**2, half_freedom)
     return noise if noise.level else seen.run_noise

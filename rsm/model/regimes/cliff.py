@@ -28,7 +28,7 @@ class Cliff(Regimes):
 
     @classmethod
     def labels(cls, sites: Sites, gap: Gap) -> Sites:
-        return Sites.of(sites.x, np.arange(len(sites.x)), (gap.far_counts(sites) > 0).astype(float))
+        return sites.with_runs(np.arange(len(sites.x)), (gap.far_counts(sites) > 0).astype(float))
 
     def join(self, ordinary: Array, far: Array, chance: Array) -> Array:
         ordinary, far = self._sided(ordinary, far)

@@ -113,7 +113,7 @@ def _evidence(sites: Sites, threshold: float) -> float:
         return float(-surprise.sum() + (len(sites.x) - len(np.unique(sites.mean))) * _REPEATED)
     likelihood = Exact() if sites.deterministic else Normal()
     observed = (likelihood.observe(sites, link) for link in likelihood.links(sites))
-    return max(first_candidate(seen, plain_structure(sites.x)).evidence for seen in observed)
+    return max(first_candidate(seen, plain_structure(sites.frame)).evidence for seen in observed)
 
 
 def kind_of(sites: Sites, gap: Gap) -> str:
@@ -130,5 +130,5 @@ def kind_of(sites: Sites, gap: Gap) -> str:
         return "cliff"
     if mixed and not huge:
         return "hazard"
-    where = Failures(sites.x[sites.site], beyond)
+    where = Failures(sites.x[sites.site], beyond, sites.levels)
     return "cliff" if where.avoidable else "steady hazard" if huge and not where.located else "hazard"

@@ -22,7 +22,7 @@ class Hazard(Regimes):
 
     @classmethod
     def labels(cls, sites: Sites, gap: Gap) -> Sites:
-        return Sites.of(sites.x, sites.site, gap.beyond(sites.runs).astype(float), seeds=sites.seeds)
+        return sites.with_runs(sites.site, gap.beyond(sites.runs).astype(float), sites.seeds)
 
     def join(self, ordinary: Array, far: Array, chance: Array) -> Array:
         ordinary, far = self._sided(ordinary, far)
