@@ -29,16 +29,19 @@ def test_links_and_named_files_exist(page):
     assert not [path for path in paths if not path.exists()]
 
 
-@pytest.mark.parametrize("script", sorted(ROOT.glob("studies/calibrate_*.py")), ids=lambda script: script.name)
-def test_calibrations_run(folder, script):
+STUDIES = [path for path in sorted(ROOT.glob("studies/*.py")) if "\nstudy = " in path.read_text(encoding="utf-8")]
+
+
+@pytest.mark.parametrize("script", STUDIES, ids=lambda script: script.name)
+def test_studies_run(folder, script):
     code = """
         import sys
         from pathlib import Path
         from rsm.study.script import load_study
 
         study = load_study(Path(sys.argv[1]), [])
-        study.budget = 22
+        study.budget = 36
         print((study.run("out", workers=0, progress=False).runs["status"] == "ok").sum().item())
     """
     folder.write("check.py", code)
-    assert folder.python("check.py", script, stderr=subprocess.STDOUT).stdout == "22\n"
+    assert folder.python("check.py", script, stderr=subprocess.STDOUT).stdout == "36\n"
