@@ -18,9 +18,11 @@ from rsm.model.process import Process
 from rsm.model.samplers import SAMPLERS
 from rsm.model.sites import collapse
 from rsm.model.solvers import Values
-from rsm.model.structure import GEOMETRIES, Frame, Structure
+from rsm.model.structure import GEOMETRIES as EVERY_GEOMETRY
+from rsm.model.structure import Frame, Structure
 from rsm.model.trend import Trend
 
+GEOMETRIES = {name: kind for name, kind in EVERY_GEOMETRY.items() if name != "grouped"}  # see test_choices.py
 CUBE = Frame(np.full(2, 0.5), np.ones(2))
 
 
