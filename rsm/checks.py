@@ -55,3 +55,8 @@ def as_runs(X: Any, y: Any) -> tuple[list[str], Array, Array]:
     if len(set(names)) < len(names):
         raise InputError(f"X's columns need different names, got {names}")
     return names, points, values
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter in "\n\t" else " " for letter in text)

@@ -10,6 +10,8 @@ import pytest
 os.environ["MPLBACKEND"] = "agg"
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # the tests run on all cores already
 signal.signal(signal.SIGINT, signal.default_int_handler)  # or, in a background job, the tests of Ctrl-C would hang
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # likewise under nohup
 
 
 class Folder:

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs a study through a real single-machine Slurm, inside a network namespace that has only loopback.
-# One job is cancelled on the way: it must be replaced and its runs retried.
+# Each job has two cores and a minute, and the study outlasts three: each must be replaced and its runs retried.
 # Needs root, `make test`'s environment, and Debian's slurmctld slurmd slurm-client munge iproute2.
 set -euo pipefail
 [ "${1:-}" = inside ] || exec unshare --net "$0" inside
@@ -33,18 +33,18 @@ END
 cat > dask.yaml <<END
 jobqueue:
   slurm:
-    cores: 1
+    cores: 2
     memory: 1GB
-    walltime: "00:10:00"
+    walltime: "00:01:00"
     scheduler-options: {host: 127.0.0.1}
-    worker-extra-args: [--host, 127.0.0.1, --dashboard-address, "127.0.0.1:0"]
+    worker-extra-args: [--host, 127.0.0.1]
 END
 cat > s.py <<END
 import os, random, time
 import rsm
 
 def simulate(a, b, seed):
-    time.sleep(0.7)
+    time.sleep(4.5)
     cost = (a - 0.3) ** 2 + (b - 0.6) ** 2 + random.Random(seed).gauss(0, 0.02)
     return {"cost": cost, "job": int(os.environ["SLURM_JOB_ID"])}
 
@@ -59,14 +59,13 @@ slurmctld -D 2> slurmctld.log & daemons+=($!)
 slurmd -D 2> slurmd.log & daemons+=($!)
 timeout 60 bash -c 'until sinfo --noheader 2> /dev/null | grep -q idle; do sleep 1; done'
 
-(timeout 120 bash -c 'until grep -q "^24/120" run.log 2> /dev/null; do sleep 0.5; done' && scancel "$(squeue --noheader --format %i | head -1)") &
-timeout 400 "$bin/rsm" run s.py --cluster slurm --jobs 2 | tee run.log
+timeout 900 "$bin/rsm" run s.py --cluster slurm --jobs 1
 "$bin/python" - <<END
 import rsm
 runs = rsm.load("results/s").runs
 jobs = sorted(set(runs["job"].values.tolist()))
 assert runs.sizes["run"] == 120 and (runs["status"] == "ok").all(), "runs were lost or failed"
-assert len(jobs) >= 3, "the cancelled job was not replaced"
+assert len(jobs) >= 4, "the study did not outlast three jobs"
 print("All 120 runs succeeded, in jobs", jobs)
 END
 timeout 30 bash -c 'while squeue --noheader | grep -q .; do sleep 1; done'

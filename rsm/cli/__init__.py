@@ -1,6 +1,7 @@
 """The ``rsm`` command. It parses and prints; each command imports what it needs, so that ``--help`` is quick."""
 
 import contextlib
+import io
 import json
 import os
 import signal
@@ -62,16 +63,15 @@ def run(
     study, directory = load_study(file, arguments or []), out or Path("results", file.stem)
     study.budget = study.budget if budget is None else budget
     study.round_size = study.round_size if round_size is None else round_size
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
+    _stop_as_on_ctrl_c()
     connection: Any = contextlib.nullcontext()
     if scheduler or scheduler_file or cluster:
-        from rsm.workers import clusters
+        from rsm.workers import batch, clusters
 
         if cluster:
             workers, connection = (
-                clusters.batch_slots(cluster, jobs or 1),
-                clusters.batch(cluster, jobs or 1, directory),
+                batch.slots(cluster, jobs or 1),
+                batch.batch(cluster, jobs or 1, directory),
             )
         else:
             connection = clusters.connect(scheduler, scheduler_file)
@@ -83,6 +83,24 @@ def run(
     except KeyboardInterrupt:
         print(f"\nStopped. Finished runs are stored in {directory}; the same command resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def _stop_as_on_ctrl_c() -> None:
+    """On any request to stop, unless it is ignored, as under nohup. A second one must not cut the cleaning up short."""
+    driver = os.getpid()
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+
+    def stop(number: int, _: object) -> None:
+        if os.getpid() != driver:  # a simulator's fork ends as it would without this
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        for each in numbers:
+            signal.signal(each, lambda *_: None)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
 
 
 @app.command()
@@ -204,11 +222,13 @@ def _show(result: "Result", directory: Path, as_json: bool) -> "Findings":
 
 def main() -> None:
     """Run the command line. An error that the user can mend is one line, without a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a code page may lack some letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (OSError, ValueError, RuntimeError) as error:
         if not isinstance(error, OSError | rsm.InputError | rsm.StudyError):
             raise
-        from rsm.findings.wording import printable
+        from rsm.checks import printable
 
         sys.exit(f"rsm: {printable(str(error))}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Comparison
+from rsm.checks import printable
 from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked, Share, Tried
 from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, shown
 from rsm.findings.trade import trade_section
@@ -311,11 +312,6 @@ def sections(found: Findings) -> list[Section]:
         analyses.append(_shape(found, found.canonical))
     far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
     return [*answer, *far * bool(found.far_runs), _trust(found, found.model, extremes), *analyses, _runs(found)]
-
-
-def printable(text: str) -> str:
-    """Users' text without the control characters that a terminal would obey."""
-    return "".join(letter if letter.isprintable() or letter in "\n\t" else " " for letter in text)
 
 
 def as_text(found: Findings) -> str:

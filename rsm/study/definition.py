@@ -12,7 +12,6 @@ from rsm.planning.problem import Problem
 from rsm.runs.runs import EARLIER, Run, Runs
 from rsm.space.coding import declarations
 from rsm.space.space import Space
-from rsm.workers.fingerprint import changes
 
 _QUESTION = ("factors", "where", "response", "goal", "further", "constraints", "seed")
 
@@ -23,8 +22,13 @@ def versions() -> dict[str, str]:
     return {"python": python_version()} | {name: version(name) for name in names}
 
 
-def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, Any]:
-    """The definition as it will read back from JSON. ``simulators`` lists fingerprints that count as the same."""
+def joined_versions(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
+    """Every version under which runs were made."""
+    return old | {name: ", ".join(dict.fromkeys([*old.get(name, now).split(", "), now])) for name, now in new.items()}
+
+
+def describe(problem: Problem) -> dict[str, Any]:
+    """The definition as it will read back from JSON, but for the simulator's identity."""
     definition = {
         "factors": problem.space.describe(),
         "problem": {
@@ -44,7 +48,6 @@ def describe(problem: Problem, fingerprint: dict[str, str] | None) -> dict[str, 
             "where": problem.space.where,
             "further": problem.further,
         },
-        "simulators": [fingerprint] if fingerprint else [],
         "versions": versions(),
     }
     return dict(json.loads(json.dumps(definition)))
@@ -73,42 +76,53 @@ def restore(definition: dict[str, Any]) -> Problem:
 
 
 def reconcile(
-    old: dict[str, Any], history: History, new: dict[str, Any], space: Space, earlier: list[Run], keep_runs: bool
+    old: dict[str, Any],
+    history: History,
+    new: dict[str, Any],
+    simulator: list[str] | None,
+    space: Space,
+    earlier: list[Run],
+    keep_runs: bool,
 ) -> History:
-    """The history that the ``new`` definition starts from; or an error, if going on would mix unlike runs."""
+    """The history that the ``new`` definition starts from; or an error, if going on would mix unlike runs.
+
+    ``simulator`` lists the changes in it, or is ``None`` where runs are made elsewhere.
+    """
     before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
     asks_anew = any(before[name] != after[name] for name in _QUESTION) or list(before["further"]) != list(
         after["further"]
     )
     other_table = bool(earlier) and not _alike(earlier, [run for run in history.runs if run.round == EARLIER])
-    simulator = []
-    if old["simulators"] and new["simulators"]:
-        simulator = min((changes(known, new["simulators"][0]) for known in old["simulators"]), key=len)
     own = [run for run in history.runs if run.round != EARLIER]
     if not any(run.status == "ok" for run in own):
         # Nothing has worked yet, so there is nothing to mix: the user is mending the script or its surroundings.
         if asks_anew or simulator or other_table or before["budget"] != after["budget"]:
-            if new["simulators"] or not own:
+            if simulator is not None or not own:
                 return History([], earlier)
-        elif new["simulators"]:
+        elif simulator is not None:
             retry = [r if r.round == EARLIER else Run(r.id, r.round, r.x, r.seed) for r in history.runs]
             return History(history.rounds, retry)
     runs = history.runs if other_table or not earlier or not asks_anew else earlier + own  # with any new responses
     if after["response"] and not before["response"]:
         runs = [named(run, after["response"]) for run in runs]
-    changed = _unlike(before, after, runs) + [f"the simulator ({', '.join(simulator[:5])})"] * bool(simulator)
+    changed = _unlike(before, after, runs) + [f"the simulator ({', '.join((simulator or [])[:5])})"] * bool(simulator)
     changed += ["the earlier runs"] * other_table
     if changed and not keep_runs:
-        raise InputError(
-            f"{' and '.join(changed)} changed since this directory's runs were made; "
-            "choose another directory, or pass --keep-runs (keep_runs=True) to go on with the old runs anyway"
-        )
+        raise refusal(changed)
     if asks_anew:
         change = Round("change", after["budget"], next_run=history.next_run())
         history = History([*history.rounds, change], _still_wanted(runs, space))
     if after["budget"] < history.spent() and history.pending():
         raise InputError(f"the budget is {after['budget']} but {history.spent()} runs are already planned; raise it")
     return history
+
+
+def refusal(changed: list[str]) -> InputError:
+    """To go on after these changes."""
+    return InputError(
+        f"{' and '.join(changed)} changed since this directory's runs were made; "
+        "choose another directory, or pass --keep-runs (keep_runs=True) to go on with the old runs anyway"
+    )
 
 
 def _unlike(before: dict[str, Any], after: dict[str, Any], runs: list[Run]) -> list[str]:

@@ -36,6 +36,11 @@ class Progress:
         if not self._bar.disable:
             self._bar.stop()
 
+    def say(self, text: str) -> None:
+        """Show a line of news."""
+        if self._shown:
+            print(text, flush=True)
+
     def update(self, history: History, starved: bool) -> None:
         """Show the state. Plain lines come at each tenth of the budget, and at least once a minute."""
         if not self._shown:

@@ -18,6 +18,8 @@ def load_study(script: Path, arguments: list[str]) -> Study:
     path = str(script.resolve())
     sys.argv = [path, *arguments]
     sys.path.insert(0, str(script.resolve().parent))
+    main = sys.modules["__main__"]  # what a simulator spawns runs this file first, as under "python script.py"
+    main.__file__, main.__spec__ = path, None
     try:
         names = runpy.run_path(path, run_name=SCRIPT)
     except InputError as error:

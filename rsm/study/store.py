@@ -19,6 +19,7 @@ FORMAT_VERSION = 2
 _NEW_IN_2: dict[str, Any] = {"common_seeds": False, "start": None, "tolerance": None, "where": [], "further": {}}
 """As every study of version 1 had them."""
 
+_HEADER = ("user_version", "page_count", "page_size")
 _SCHEMA = (
     "CREATE TABLE study (definition TEXT NOT NULL)",
     "CREATE TABLE rounds (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, note TEXT NOT NULL)",
@@ -52,7 +53,9 @@ class Store:
         if not self.path.exists():
             return None
         with self._transaction("read") as database:
-            version = database.execute("PRAGMA user_version").fetchone()[0]
+            version, pages, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in _HEADER)
+            if self.path.stat().st_size < pages * size or database.execute("PRAGMA quick_check").fetchone()[0] != "ok":
+                raise sqlite3.DatabaseError("it is cut short or damaged")
             if not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 return None
             if version > FORMAT_VERSION:
@@ -82,6 +85,11 @@ class Store:
                 database.execute(f"DELETE FROM {table}")
             database.execute("INSERT INTO study VALUES (?)", [json.dumps(definition)])
             _insert(database, dict(enumerate(history.rounds)), history.runs)
+
+    def redefine(self, definition: dict[str, Any]) -> None:
+        """Store another definition for the same history."""
+        with self._transaction("write") as database:
+            database.execute("UPDATE study SET definition = ?", [json.dumps(definition)])
 
     def add(self, rounds: dict[int, Round], runs: list[Run]) -> None:
         """Store new rounds, and runs that are new or have finished."""

@@ -33,7 +33,7 @@ from rsm.study.store import Store
 from rsm.workers import outcome
 from rsm.workers.fingerprint import Fingerprint
 from rsm.workers.modules import SCRIPT
-from rsm.workers.shipping import pack
+from rsm.workers.parcel import pack
 from rsm.workers.signature import arguments_for, check_signature
 from rsm.workers.slots import Slots
 
@@ -213,19 +213,22 @@ class Study:
             print(f"The study is stored in {os.path.relpath(path)}", flush=True)
         with locked(path) as store:
             problem = self._problem(store, workers or 1)
-            session = Session(store, problem, fingerprint.parts, self._earlier, keep_runs)
-            if not session.finished:
+            session = Session(store, problem, fingerprint.digests, self._earlier, keep_runs)
+            if session.finished:
+                session.begin()
+                if progress:
+                    print("Nothing ran: this study had finished. A larger budget extends it.", flush=True)
+            else:
                 if progress and workers and workers > problem.round_size:
                     print(
                         f"Rounds of {problem.round_size} runs leave some of the {workers} workers idle, so that the "
                         "study can learn between rounds. A larger budget or round size uses more of them."
                     )
                 with (
-                    contextlib.closing(session),
                     self._runner(session, fingerprint, client, workers or 0) as runner,
                     Progress(problem, progress) as shown,
                 ):
-                    drive(session, runner, shown)
+                    drive(session, runner, shown, workers or 0)
         return load(directory or path)
 
     @contextlib.contextmanager
@@ -249,12 +252,14 @@ class Study:
             try:
                 yield Serial(session, arguments, functools.partial(outcome.call, self.simulate))
             finally:
-                session.also_accept(Fingerprint(self.simulate).parts)
+                session.also_accept(Fingerprint(self.simulate).digests)
 
     @contextlib.contextmanager
     def _session(self, directory: Directory, keep_runs: bool = False) -> Iterator[Session]:
-        with locked(Path(directory)) as store:
-            yield Session(store, self._problem(store, 1), None, self._earlier, keep_runs)
+        with locked(Path(directory), in_turn=True) as store:
+            session = Session(store, self._problem(store, 1), None, self._earlier, keep_runs)
+            session.begin()
+            yield session
 
     def ask(self, directory: Directory, *, keep_runs: bool = False) -> list[dict[str, Any]]:
         """The runs that await a result: each a dict of ``run``, the factors and ``seed``.
@@ -279,7 +284,7 @@ class Study:
             judged, misuse = session.judge(waiting[run], told)
             if misuse:
                 raise InputError(f"run {run}: {judged.message}")
-            session.record([(waiting[run], told)])
+            session.keep([judged])
 
 
 def _new_directory() -> Path:

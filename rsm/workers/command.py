@@ -1,17 +1,23 @@
 """An external program as a simulator."""
 
+import contextlib
 import json
 import os
 import re
+import shutil
 import subprocess
-import tempfile
+import threading
 from collections.abc import Sequence
+from subprocess import DEVNULL, PIPE
 from typing import IO, Any
 
 from rsm.errors import InputError
-from rsm.workers.outcome import RunFailed
+from rsm.workers import opened
+from rsm.workers.outcome import RunFailed, ending, is_from_outside
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+_LONGEST_LINE, _LONGEST_COMPLAINT = 1 << 20, 2000  # bytes
+_DRAINING = 2.0  # seconds, in which the last of a pipe is read many times over
 
 
 class Command:
@@ -39,26 +45,46 @@ class Command:
         """The names that stand in braces."""
         return {name for argument in self.arguments for name in _PLACEHOLDER.findall(argument)}
 
-    def __call__(self, /, **values: float) -> Any:
+    def __call__(self, /, **values: Any) -> Any:
         arguments = [_PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), a) for a in self.arguments]
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            try:
-                status = subprocess.run(arguments, stdin=subprocess.DEVNULL, stdout=output, stderr=errors).returncode
-            except OSError as error:
-                raise RunFailed(f"cannot start {arguments[0]!r}: {error.strerror}") from None
-            line, complaint = _tail(output, 1 << 20).rpartition("\n")[2].strip(), _tail(errors, 2000)
-        problem = f"exited with status {status}"
+        for argument in [shutil.which(arguments[0]) or arguments[0], *arguments[1:]]:
+            if os.path.isfile(path := argument.rpartition("=")[2] if argument.startswith("-") else argument):
+                opened.note(path)
+        try:
+            process = subprocess.Popen(arguments, bufsize=0, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+        except (OSError, ValueError) as error:
+            raise RunFailed(f"cannot start {arguments[0]!r}: {getattr(error, 'strerror', error)}") from None
+        output, errors = _Tail(process.stdout, _LONGEST_LINE), _Tail(process.stderr, _LONGEST_COMPLAINT)
+        try:
+            status = process.wait()
+        finally:
+            process.kill()
+        line, problem = output.text().rpartition("\n")[2].strip(), ending(status)
         if status == 0:
             for parse in (float, json.loads):
-                try:
+                with contextlib.suppress(ValueError):
                     if isinstance(value := parse(line), float | dict):
                         return value
-                except ValueError:
-                    continue
             problem = f"ended its output with {line[:200]!r}, which is neither a number nor a JSON object"
-        raise RunFailed(f"{arguments[0]} {problem}\n{complaint}".rstrip())
+        raise RunFailed(f"{arguments[0]} {problem}\n{errors.text()}".rstrip(), is_from_outside(status))
 
 
-def _tail(file: IO[bytes], size: int) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - size))
-    return file.read().decode(errors="replace").strip()
+class _Tail(threading.Thread):
+    """The end of what comes through a pipe. A file could fill its disk, and then hold a number that is cut short."""
+
+    def __init__(self, pipe: IO[bytes] | None, size: int) -> None:
+        super().__init__(daemon=True)
+        self._pipe, self._size, self._kept = pipe, size, bytearray()
+        self.start()
+
+    def run(self) -> None:
+        assert self._pipe
+        with self._pipe:
+            while chunk := self._pipe.read(1 << 16):
+                self._kept += chunk
+                del self._kept[: -self._size]
+
+    def text(self) -> str:
+        """Once the program has ended. Something that it left running may keep the pipe open."""
+        self.join(_DRAINING)
+        return self._kept.decode(errors="replace").strip()

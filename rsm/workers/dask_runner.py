@@ -36,7 +36,7 @@ class _Simulator(WorkerPlugin):
         self.slots.close()
 
 
-def _run(plugin: str, token: str, settings: dict[str, float], seed: int) -> Outcome | None:
+def _run(plugin: str, token: str, settings: dict[str, Any], seed: int) -> Outcome | None:
     simulator = get_worker().plugins.get(plugin)
     if not isinstance(simulator, _Simulator) or simulator.token != token:
         time.sleep(1)

@@ -1,82 +1,59 @@
-"""The user's own modules: those beside the script, as against installed ones."""
+"""The user's own modules, as against installed ones and the script."""
 
 import ast
 import contextlib
 import sys
+import sysconfig
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
-from typing import Any
 
 SCRIPT = "__rsm_study__"
 """The ``__name__`` under which ``rsm run`` executes a script."""
 
-_INSTALLED = tuple(Path(prefix, "lib").resolve() for prefix in {sys.prefix, sys.base_prefix})
-_RSM = Path(__file__).parents[1].resolve()
+_PACKAGES = [Path(__file__).parents[2] / name for name in ("rsm", "simulator")]
+_INSTALLED = [folder.resolve() for folder in (*_PACKAGES, Path(sysconfig.get_path("stdlib")))]
 
 
 def is_installed(path: Path) -> bool:
-    """Whether a resolved path belongs to Python, to an installed package or to rsm."""
-    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(
-        map(path.is_relative_to, (*_INSTALLED, _RSM))
-    )
+    """Whether a resolved path belongs to Python, to an installed package or to this one."""
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, _INSTALLED))
 
 
-def is_jitclass(value: Any) -> bool:
-    """Whether numba compiled this class from its one base."""
-    return type(value).__name__ == "JitClassType"
+def locate(name: str) -> Path | None:
+    """The file that importing ``name`` afresh would load. It imports nothing."""
+    top, *below = name.split(".")
+    spec = next(filter(None, (finder.find_spec(top, None) for finder in sys.meta_path)), None)
+    for part in below:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or []))
+    return Path(spec.origin).absolute() if spec and spec.has_location and spec.origin else None
 
 
-class OwnModules:
-    """Finds modules below the folders ``homes``, without importing them."""
+class Homes(dict[str, str]):
+    """By a module's name: ``"own"``; ``"script"`` if no worker could import it; or else ``"installed"``."""
 
-    def __init__(self, homes: Iterable[Path]) -> None:
-        self.homes = sorted({home.resolve() for home in homes}, key=lambda home: -len(home.parts))
-        self._files: dict[str, Path | None] = {}
-        self._singletons: dict[str, dict[int, tuple[str, str]]] = {}
-
-    def file(self, name: str) -> Path | None:
-        """The source file of one of the user's modules; ``None`` for any other name."""
-        if name not in self._files:
-            self._files[name] = None
-            origin = getattr(sys.modules.get(name), "__file__", None) or locate(name)
-            if origin and origin.endswith(".py") and name not in ("__main__", SCRIPT):
-                path = Path(origin).absolute()
-                if not is_installed(path.resolve()) and any(map(path.parent.resolve().is_relative_to, self.homes)):
-                    self._files[name] = path
-        return self._files[name]
-
-    def singleton(self, value: Any) -> tuple[str, str] | None:
-        """The module and name of an instance that an installed module keeps beside its class, as `scipy.stats.norm`."""
-        name = type(value).__module__
-        if name not in self._singletons:
-            theirs = name not in ("builtins", "__main__", SCRIPT) and name in sys.modules and not self.file(name)
-            members = sorted(vars(sys.modules[name]).items(), reverse=True) if theirs else []
-            self._singletons[name] = {id(member): (name, key) for key, member in members}
-        return self._singletons[name].get(id(value))
+    def __missing__(self, name: str) -> str:
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        path = Path(loaded).absolute() if loaded else None if name in sys.modules else locate(name)
+        if name in ("__main__", SCRIPT) or not (path or name in sys.modules):
+            self[name] = "script"
+        elif path is None or path.suffix != ".py" or is_installed(path.resolve()):
+            self[name] = "installed"
+        else:
+            self[name] = "own" if locate(name) == path else "script"
+        return self[name]
 
     def reachable(self, names: Iterable[str]) -> dict[str, Path]:
         """The user's own among these modules, their packages, and all that they import anywhere in their text."""
-        found, waiting, seen = {}, list(names), set()
+        found, waiting = {}, set(names)
         while waiting:
-            if (name := waiting.pop()) and name not in seen:
-                seen.add(name)
-                waiting.append(name.rpartition(".")[0])
-                if (path := self.file(name)) and path.is_file():
+            if (name := waiting.pop()) and name not in found:
+                waiting.add(name.rpartition(".")[0])
+                if self[name] == "own" and (path := locate(name)):
                     found[name] = path
-                    waiting += _imports(path, name if path.name == "__init__.py" else name.rpartition(".")[0])
-        return found
-
-
-def locate(name: str) -> str | None:
-    """The file that importing ``name`` would load."""
-    locations, origin = sys.path, None
-    for part in name.split("."):
-        if (spec := PathFinder.find_spec(part, locations)) is None:
-            return None
-        locations, origin = list(spec.submodule_search_locations or []), spec.origin
-    return origin
+                    waiting.update(_imports(path, name if path.name == "__init__.py" else name.rpartition(".")[0]))
+        return dict(sorted(found.items()))
 
 
 def syntax(path: Path) -> ast.Module:
@@ -87,19 +64,13 @@ def syntax(path: Path) -> ast.Module:
         return ast.parse("")
 
 
-def imported(module: str, names: Iterable[str], package: str) -> list[str]:
-    """The modules that ``from module import names`` may load; ``module`` may start with dots."""
-    with contextlib.suppress(ImportError):
-        module = resolve_name(module, package)
-        return [module, *(f"{module}.{name}" for name in names)]
-    return []
-
-
 def _imports(path: Path, package: str) -> list[str]:
     names = []
     for node in ast.walk(syntax(path)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            names += imported("." * node.level + (node.module or ""), [alias.name for alias in node.names], package)
+            with contextlib.suppress(ImportError):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
     return names

@@ -8,7 +8,7 @@ from rsm.errors import InputError
 from rsm.runs.runs import Run
 from rsm.workers.command import Command
 
-Arguments = Callable[[Run], dict[str, float]]
+Arguments = Callable[[Run], dict[str, Any]]
 """Gives a run's keyword arguments, but for its seed."""
 
 

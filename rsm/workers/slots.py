@@ -1,121 +1,171 @@
 """The worker's side: simulations run in child processes, which can be stopped and can die without harm."""
 
 import contextlib
-import os
+import json
+import pickle
+import secrets
 import shutil
-import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from multiprocessing import Pipe
+from multiprocessing import AuthenticationError
+from multiprocessing.connection import Connection, deliver_challenge, wait
 from pathlib import Path
 from typing import Any
 
 from rsm.errors import StudyError
-from rsm.workers.outcome import Outcome
+from rsm.workers import keeper, threads
+from rsm.workers.outcome import Outcome, ending, is_from_outside
 from rsm.workers.parcel import Parcel
 
-_START = f"import sys; sys.path.append({str(Path(__file__).parents[2])!r}); from rsm.workers.child import main; main()"
-_THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-_FROM_OUTSIDE = (-signal.SIGTERM, -signal.SIGKILL, -signal.SIGINT, -signal.SIGHUP)
+_TICK = 1.0  # seconds between looks at a child
+
+
+def _start(module: str, environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
+    """In a group of its own, so that a terminal's Ctrl-C reaches the driver alone."""
+    root = str(Path(__file__).parents[2])
+    code = f"import sys; sys.path.append({root!r}); from rsm.workers.{module} import main; main()"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-c", code],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        env=environment,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+    )
+
+
+def _tell(process: subprocess.Popen[bytes], *message: Any) -> None:
+    assert process.stdin
+    with contextlib.suppress(OSError, ValueError):  # it has ended, which shows elsewhere
+        process.stdin.write(json.dumps(message).encode() + b"\n")
 
 
 class _Child:
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        watched, self._lifeline = os.pipe()
-        self._scratch, self.loaded = tempfile.mkdtemp(prefix="rsm-"), False
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, str(theirs.fileno()), str(watched), self._scratch],
-            stdin=subprocess.DEVNULL,
-            pass_fds=(theirs.fileno(), watched),
-            start_new_session=True,
-            env=dict.fromkeys(_THREADS, "1") | dict(os.environ),
-        )
-        theirs.close()
-        os.close(watched)
+    """``runs`` counts those that it was given."""
 
-    def ask(self, message: Any, timeout: float | None) -> Any:
-        """The reply. A process that the simulator forked may hold the connection open, so the child is polled too."""
-        self.connection.send(message)
-        deadline = time.monotonic() + (timeout or float("inf"))
-        while not self.connection.poll(min(1, max(0, deadline - time.monotonic()))):
+    def __init__(self, parcel: Parcel, its_keeper: subprocess.Popen[bytes]) -> None:
+        try:
+            self._scratch = tempfile.mkdtemp(prefix="rsm-")
+            self.process, self._keeper = _start("child", threads.environment(parcel.threads)), its_keeper
+        except OSError as error:
+            raise StudyError(f"a worker cannot start a simulation's process: {error}") from None
+        self._connection: Connection | None = None
+        self._parcel, self.runs = parcel, 0
+        _tell(its_keeper, self.process.pid, self._scratch)
+
+    def _await(self, source: Any, timeout: float | None) -> None:
+        """A process that the simulator forked may hold the connection open, so the child is polled too.
+
+        Time is counted in ticks, so that a pause of the whole machine is not charged to the run.
+        """
+        left = timeout or float("inf")
+        while not wait([source], min(_TICK, left)):
             if self.process.poll() is not None:
                 raise EOFError
-            if time.monotonic() >= deadline:
+            if (left := left - _TICK) <= 0:
                 raise TimeoutError
-        return self.connection.recv()
 
-    def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+    def load(self) -> None:
+        """Connect, and hand over the simulator. The port is on loopback, and open until the child proves its key."""
+        assert self.process.stdin
+        with socket.create_server(("127.0.0.1", 0)) as server:
+            _tell(self.process, server.getsockname()[1], key := secrets.token_hex(), self._scratch)
+            self.process.stdin.close()
+            while self._connection is None:
+                self._await(server, None)
+                link = server.accept()[0]
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                link.setblocking(True)
+                with contextlib.suppress(AuthenticationError, AssertionError, EOFError, OSError):
+                    deliver_challenge(connection := Connection(link.detach()), key.encode())
+                    self._connection = connection
+        self._connection.send_bytes(pickle.dumps(self._parcel))
+        self._await(self._connection, None)
+        if error := self._connection.recv():
+            raise StudyError(error)
+
+    def run(self, settings: dict[str, Any], seed: int, timeout: float | None) -> tuple[Outcome, bool]:
+        """The outcome, and whether the child is too worn to go on. A reply that is for another run is dropped."""
+        assert self._connection
+        self.runs += 1
+        self._connection.send((self.runs, settings, seed))
+        while True:
+            self._await(self._connection, timeout)
+            ticket, outcome, worn = self._connection.recv()
+            if ticket == self.runs:
+                return outcome, worn
 
     def close(self) -> None:
-        self.kill()
-        self.process.wait()
-        self.connection.close()
-        os.close(self._lifeline)
+        keeper.end(self.process.pid)
+        with self.process:  # closes its input, and waits for it
+            pass
+        if self._connection:
+            self._connection.close()
         shutil.rmtree(self._scratch, ignore_errors=True)
+        _tell(self._keeper, self.process.pid, None)
 
 
 class Slots:
     """One child for each thread that is running a simulation. A child that is done waits for the next run."""
 
     def __init__(self, parcel: Parcel, timeout: float | None) -> None:
-        self.parcel, self.timeout = parcel, timeout
+        self.parcel, self.timeout, self._keeper = parcel, timeout, _start("keeper")
         self._idle: list[_Child] = []
         self._busy: set[_Child] = set()
         self._lock, self._closed = threading.Lock(), threading.Event()
 
-    def run(self, settings: dict[str, float], seed: int) -> Outcome | None:
+    def run(self, settings: dict[str, Any], seed: int) -> Outcome | None:
         """The run's outcome, or ``None`` if the slots were closed under it and it must run elsewhere."""
-        outcome, status = self._attempt(settings, seed)
+        outcome = self._attempt(settings, seed)
         # A batch system ends a job by signalling all its processes, which is no fault of the run. If this worker
         # outlives the pause, the run gets one more try.
-        if status in _FROM_OUTSIDE and not self._closed.wait(1):
-            outcome, status = self._attempt(settings, seed)
-        return None if status is not None and self._closed.is_set() else outcome
+        if outcome and outcome.blameless and not self._closed.wait(1):
+            outcome = self._attempt(settings, seed, fresh=True)
+        return None if self._closed.is_set() and (not outcome or outcome.value is None) else outcome
 
-    def _attempt(self, settings: dict[str, float], seed: int) -> tuple[Outcome | None, int | None]:
-        """The outcome, and the child's exit status if it died."""
+    def _attempt(self, settings: dict[str, Any], seed: int, fresh: bool = False) -> Outcome | None:
         with self._lock:
             if self._closed.is_set():
-                return None, None
-            child = self._idle.pop() if self._idle else _Child()
+                return None
+            child = self._idle.pop() if self._idle and not fresh else _Child(self.parcel, self._keeper)
             self._busy.add(child)
-        start, healthy = time.perf_counter(), False
+        start, worn = time.perf_counter(), True
         try:
-            if not child.loaded and (error := child.ask(self.parcel, None)):
-                raise StudyError(f"a worker could not load the simulator; install what it needs there\n{error}")
-            child.loaded, start = True, time.perf_counter()
-            outcome = child.ask((settings, seed), self.timeout)
-            healthy = True
-            return outcome, None
+            if not child.runs:
+                child.load()
+            start = time.perf_counter()
+            outcome, worn = child.run(settings, seed, self.timeout)
+            return outcome._replace(blameless=True) if worn and child.runs > 1 and outcome.message else outcome
         except TimeoutError:
-            return Outcome(None, f"timed out after {self.timeout:g} s", time.perf_counter() - start), None
+            return Outcome(None, f"timed out after {self.timeout:g} s", time.perf_counter() - start)
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.process.wait(5)
-            status = child.process.returncode or 0
-            how = (
-                f"was ended by a signal: {signal.strsignal(-status)}" if status < 0 else f"exited with status {status}"
+            status, seconds = child.process.returncode or 0, time.perf_counter() - start
+            return Outcome(
+                None, f"the simulation's process {ending(status)}", seconds, blameless=is_from_outside(status)
             )
-            return Outcome(None, f"the simulation's process {how}", time.perf_counter() - start), status
         finally:
             with self._lock:
                 self._busy.remove(child)
-                if healthy and not self._closed.is_set():
-                    self._idle.append(child)
-                else:
+                if worn or self._closed.is_set():
                     child.close()
+                else:
+                    self._idle.append(child)
 
     def close(self) -> None:
         """Stop every simulation, and all that it started."""
         with self._lock:
             self._closed.set()
-            for child in self._busy:
-                child.kill()
             while self._idle:
                 self._idle.pop().close()
+            for child in self._busy:
+                keeper.end(child.process.pid)
+            assert self._keeper.stdin
+            self._keeper.stdin.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # a fork of this process may hold its pipe open
+            self._keeper.wait(5)

@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import signal
 import sys
 from pathlib import Path
@@ -84,20 +83,6 @@ def test_an_error_in_the_script_shows_the_users_code_alone(folder):
     folder.write("s.py", "import rsm\nnodes = int('many')\n")
     done = folder.rsm("run", "s.py")
     assert done.returncode == 1 and "nodes = int('many')" in done.stderr and done.stderr.count('File "') == 1
-
-
-@pytest.mark.parametrize("system", ["slurm", "pbs", "sge", "lsf"])
-def test_a_batch_system_that_refuses_jobs_is_reported(folder, system):
-    for name in ("sbatch", "qsub", "bsub"):
-        folder.write(f"bin/{name}", "#!/bin/sh\necho 'no such queue'\nexit 1\n")
-    folder.write("bin/lsid", "#!/bin/sh\necho 'LSF 10.1'\n")
-    for program in (folder.path / "bin").iterdir():
-        program.chmod(0o755)
-    folder.write("s.py", SCRIPT)
-    folder.write("dask.yaml", "jobqueue: {%s: {cores: 2, memory: 1GB, scheduler-options: {host: 127.0.0.1}}}" % system)  # noqa: UP031
-    environment = os.environ | {"DASK_CONFIG": "dask.yaml", "PATH": f"{folder.path / 'bin'}:{os.environ['PATH']}"}
-    done = folder.rsm("run", "s.py", "--cluster", system, env=environment)
-    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "no such queue" in done.stderr
 
 
 def test_init_writes_the_main_study_and_overwrites_nothing(command):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
@@ -42,6 +41,16 @@ import model, rsm
 model.CENTRE = float(sys.argv[1])
 study = rsm.Study(lambda a, b, seed: model.run(a, b, seed), {"a": (0, 1), "b": (0, 1)}, budget=50, round_size=8)
 """
+SIGNALLED = """
+import pathlib, signal, threading, time
+def watch(path=pathlib.Path("signal")):  # on Windows, one process cannot send Ctrl-C to just one other
+    while not (path.exists() and (name := path.read_text())):
+        time.sleep(0.05)
+    signal.raise_signal(signal.Signals[name])
+threading.Thread(target=watch, daemon=True).start()
+"""
+POSIX = os.name == "posix"
+posix_only = pytest.mark.skipif(not POSIX, reason="Windows has no such thing")
 
 
 @pytest.fixture
@@ -84,21 +93,26 @@ def test_workers_do_not_change_the_study_and_no_main_guard_is_needed(project, ex
     assert_same(project.path / "results/study-1", expected)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", ["kill", "SIGINT", *["SIGTERM", "SIGHUP"] * POSIX])
 def test_a_stopped_driver_loses_nothing_and_leaves_nothing_running(project, expected, stop):
     command = ["run", "s.py", "--workers", 2, "--", 0.3]
+    project.write("s.py", SCRIPT + SIGNALLED)
     driver, directory = project.start("-m", "rsm", *command, env=project.gated), project.path / "results/s"
     project.until(lambda: len(os.listdir(project.path / "gate")) > 25 and rsm.load(directory).runs.sizes["run"] >= 24)
     children, stored = psutil.Process(driver.pid).children(recursive=True), rsm.load(directory).runs["seed"].values
-    driver.send_signal(stop)
+    if stop == "kill":
+        driver.kill()
+    else:
+        project.write("signal", stop)
     errors = driver.communicate(timeout=60)[1]
-    assert driver.returncode != 0 and "Traceback" not in errors and (stop == signal.SIGKILL or "resumes" in errors)
+    assert driver.returncode != 0 and "Traceback" not in errors and (stop == "kill" or "resumes" in errors)
     project.until(lambda: not any(alive(child.pid) for child in children))
     (project.path / "gate.open").touch()
+    (project.path / "signal").unlink(missing_ok=True)
     assert project.rsm(*command, env=project.gated).returncode == 0
     assert_same(directory, expected)
     started = [int(name.split("-")[0]) for name in os.listdir(project.path / "gate")]
-    assert all(started.count(seed) == 1 for seed in stored)
+    assert sum(started.count(seed) - 1 for seed in stored) <= 2  # each worker replays one
 
 
 def test_a_separate_cluster_with_no_shared_files_and_a_killed_worker(project, expected, tmp_path_factory):
@@ -139,10 +153,10 @@ def test_runs_that_raise_hang_exit_crash_or_give_nan(tmp_path):
     def simulate(a, b, seed):
         fault = int(a * 17)
         if fault == 1:
-            (pids / str(subprocess.Popen(["sleep", "600"]).pid)).touch()
+            (pids / str(subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid)).touch()
             time.sleep(600)
         faults = {3: lambda: 1 / 0, 5: lambda: sys.exit(3), 7: lambda: os._exit(4), 9: lambda: np.nan}
-        faults[11] = lambda: os.kill(os.getpid(), signal.SIGKILL)
+        faults[11] = lambda: psutil.Process().kill()
         return faults.get(fault, lambda: -a + b + 0.01 * np.random.default_rng(seed).normal())()
 
     with clusters.local(4) as client:
@@ -157,13 +171,14 @@ def test_runs_that_raise_hang_exit_crash_or_give_nan(tmp_path):
         "SystemExit: 3",
         "status 4",
         "was nan",
-        "signal: Killed",
+        "signal: Killed" if POSIX else "status 15",
     ):
         assert message in messages
     assert result.optimum.x["a"] > 0.9 and result.runs.sizes["run"] == 120
     assert os.listdir(pids) and not any(alive(int(pid)) for pid in os.listdir(pids))
 
 
+@posix_only
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(("leaving", "status"), [("sys.exit(3)", 3), ("return -1", 0), ("1 / 0", 1)])
 def test_a_fork_that_leaves_the_simulator_answers_for_no_run(folder, workers, leaving, status):
@@ -199,6 +214,7 @@ def test_the_default_cluster_listens_on_loopback_only():
     assert set(listening) == {"127.0.0.1"}
 
 
+@posix_only
 def test_a_store_that_stops_taking_writes(project, expected):
     """A limit on file size stands in for a full disk."""
     limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]), -1))\n"
@@ -210,44 +226,114 @@ def test_a_store_that_stops_taking_writes(project, expected):
     assert_same(project.path / "results/s", expected)
 
 
-PROGRAM = """#!/bin/sh
-echo "some chatter"
-[ "$2" = '$(touch hacked); {other}' ] || exit 9
-if [ "$1" -eq 1 ]; then echo "rate too low" >&2; exit 2; fi
-echo "{\\"cost\\": $(( ($1 - 4) * ($1 - 4) )), \\"seed_seen\\": $3}"
-echo
+@posix_only
+def test_a_child_that_leaks_files_is_replaced(folder):
+    script = """
+        import os, resource, rsm
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        def simulate(a, seed):
+            for _ in range(60):
+                os.open(os.devnull, os.O_RDONLY)
+            return a
+        rsm.Study(simulate, {"a": (0, 1)}, budget=13).run("out", workers=1)
+    """
+    folder.write("s.py", script)
+    assert folder.python("s.py").returncode == 0
+    assert (rsm.load(folder.path / "out").runs["status"] == "ok").all()
+
+
+@posix_only
+def test_a_suspended_study_goes_on(project, expected):
+    short = {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1s"}  # five minutes, in brief
+    project.write("s.py", SCRIPT.replace("budget=50", "budget=50, timeout=4"))
+    driver = project.start("-m", "rsm", "run", "s.py", "--workers", 2, "--", 0.3, env=project.gated | short)
+    project.until(lambda: len(os.listdir(project.path / "gate")) > 25)
+    family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
+    for process in family:
+        process.suspend()
+    time.sleep(7)
+    (project.path / "gate.open").touch()
+    for process in family:
+        process.resume()
+    assert driver.wait(60) == 0
+    assert_same(project.path / "results/s", expected)
+
+
+@pytest.mark.parametrize(("given", "limits"), [({}, [1, 1, 1]), ({"OMP_NUM_THREADS": "3"}, [3, 3, 3])])
+def test_threads_are_limited_unless_the_user_says(tmp_path, monkeypatch, given, limits):
+    names = ["OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"]
+    for name in [*names, "OMP_NUM_THREADS"]:
+        monkeypatch.delenv(name, raising=False)
+    for name, value in given.items():
+        monkeypatch.setenv(name, value)
+
+    def simulate(a, seed):
+        return {"y": a} | {name: int(os.environ[name]) for name in names}
+
+    study = rsm.Study(simulate, {"a": (0, 1)}, response="y", budget=13, timeout=60)
+    runs = study.run(tmp_path, workers=0, progress=False).runs
+    assert [runs[name].values[0] for name in names] == limits
+
+
+PROGRAM = """
+import sys
+n, odd, seed = sys.argv[1:4]
+print("some chatter")
+if odd != "$(touch hacked); {other}":
+    sys.exit(9)
+if n == "1":
+    print("rate too low", file=sys.stderr)
+    sys.exit(2)
+print('{"cost": %d, "seed_seen": %s}' % ((int(n) - 4) ** 2, seed), end="\\n\\n")
 """
 
 
 def test_an_external_program(folder, monkeypatch):
     monkeypatch.chdir(folder.path)
     folder.write("sim", PROGRAM)
-    (folder.path / "sim").chmod(0o755)
 
     def run(*more):
-        command = rsm.Command(["./sim", "{n}", "$(touch hacked); {other}", "{seed}", *more])
-        return rsm.Study(command, {"n": rsm.Factor(1, 6, integer=True)}, response="cost", budget=30).run(
-            "out", workers=2
-        )
+        command = rsm.Command([sys.executable, "-S", "sim", "{n}", "$(touch hacked); {other}", "{seed}", *more])
+        study = rsm.Study(command, {"n": rsm.Factor(1, 6, integer=True)}, response="cost", budget=30)
+        return study.run("out", workers=2)
 
     result = run()
     good = result.runs.where(result.runs["status"] == "ok", drop=True)
     assert result.optimum.x == {"n": 4} and (good["seed_seen"] == good["seed"]).all() and not os.path.exists("hacked")
-    assert "./sim exited with status 2\nrate too low" in result.runs["message"].values
+    assert f"{sys.executable} exited with status 2\nrate too low" in result.runs["message"].values
     with pytest.raises(rsm.InputError, match="its arguments"):
         run("--fast")
     folder.write("sim", PROGRAM.replace("- 4", "- 5"))
-    with pytest.raises(rsm.InputError, match="its program"):
+    with pytest.raises(rsm.InputError, match="the file sim"):
         run()
+
+
+def printing(code):
+    return rsm.Command([sys.executable, "-S", "-c", code])
 
 
 @pytest.mark.parametrize(
     ("printed", "value"), [("1.5e3", 1500), ("-2", -2), ('{"a": 1}', {"a": 1}), ("done", None), ("", None)]
 )
 def test_a_programs_last_line(printed, value):
-    command = rsm.Command(["printf", "%s\\r\\n", "7" * bool(printed), printed])
+    command = printing(f"print({'7' * bool(printed)!r}, {printed!r}, sep='\\r\\n')")
     if value is None:
         with pytest.raises(Exception, match="neither a number nor a JSON object"):
             command(seed=0)
     else:
         assert command(seed=0) == value
+
+
+@posix_only
+def test_a_full_disk_does_not_cut_a_programs_output_short():
+    """A limit on file size stands in for it. The program ignores errors, as a shell script does."""
+    code = "import os, resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, -1)); os.write(1, b'chatter\\n123456')"
+    assert printing(code)(seed=0) == 123456
+
+
+def test_a_program_may_print_much_and_leave_a_process_behind():
+    sleeper = "subprocess.Popen([sys.executable, '-S', '-c', 'import time; time.sleep(20)'])"
+    start = time.monotonic()
+    pid = printing(f"import subprocess, sys; print('x' * 10**7); print({sleeper}.pid)")(seed=0)
+    assert alive(int(pid)) and time.monotonic() - start < 19
+    psutil.Process(int(pid)).kill()

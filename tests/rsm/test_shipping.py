@@ -1,6 +1,10 @@
 """A worker must compute what the script's own process does."""
 
+import multiprocessing
+
 import pytest
+
+import rsm
 
 MODEL = """
 import dataclasses, enum, threading
@@ -39,6 +43,19 @@ def act(): return policy() + made() + peek() + SETTINGS.rate * SETTINGS.mode.val
 def preset(): return CONFIG["t"] + 10 * PRESETS["low"]["t"]
 def draw(): return norm.rvs()
 
+ALL, HELD = np.zeros(4), {"lock": threading.Lock(), "rate": 1}
+RATES = ALL[1:3]
+def rates(x):
+    ALL[1] = x
+    return RATES.sum()
+def default(config=CONFIG, *, scale=1): return config["t"] * scale
+def held(): return HELD["rate"]
+def target(_): return TARGET
+def pooled(method):
+    import multiprocessing
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        return pool.map(target, [0])[0]
+
 @numba.njit(cache=True)
 def compiled(x): return 2 * x
 """
@@ -46,7 +63,7 @@ CHECK = """
 if __name__ == "__main__":
     import contextlib
     from rsm.workers.fingerprint import Fingerprint
-    from rsm.workers.shipping import pack
+    from rsm.workers.parcel import pack
     from rsm.workers.slots import Slots
 
     with contextlib.closing(Slots(pack(simulate, Fingerprint(simulate)), None)) as slots:
@@ -75,6 +92,27 @@ from model import CONFIG, SETTINGS, Sim, act
 def simulate(x, seed):
     CONFIG["t"], SETTINGS.rate = x, seed
     return Sim().value() + act()
+""",
+    "views": """
+from model import rates
+def simulate(x, seed):
+    return rates(x)
+""",
+    "views that the script set": """
+import model
+model.RATES[1] = 5
+part = model.ALL[:2]
+def simulate(x, seed):
+    return model.rates(x) + part.sum()
+""",
+    "defaults and a name that is looked up": """
+import model
+model.CONFIG["t"], model.default.__kwdefaults__["scale"], model.TARGET = 7, 3, 0.9
+def simulate(x, seed):
+    model.PRESETS["low"]["t"] += x
+    found = model.default() + model.Sim().value() + getattr(model, "target".upper())
+    model.PRESETS["low"]["t"] -= x
+    return found
 """,
     "global generators": """
 import random
@@ -111,6 +149,28 @@ def test_a_worker_agrees_with_the_script(folder, case):
     folder.write("s.py", CASES[case] + CHECK)
     done = folder.python("s.py")
     assert (done.stdout, done.stderr) == ("True\nTrue\n", "")
+
+
+def test_a_change_that_cannot_be_sent_is_refused(folder):
+    folder.write("model.py", MODEL)
+    folder.write("s.py", "import model\nmodel.HELD['rate'] = 2\nsimulate = lambda x, seed: model.held()\n" + CHECK)
+    assert "the script changed model.HELD in a way that cannot be sent" in folder.python("s.py").stderr
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+def test_a_pool_inside_the_simulator_sees_what_the_script_set(folder, method, workers):
+    script = f"""
+        import os, model, rsm
+        model.TARGET = 0.9
+        def simulate(x, seed, run):
+            return model.pooled({method!r}) if run == 0 else x
+        study = rsm.Study(simulate, {{"x": (0, 1)}}, budget=13)
+    """
+    folder.write("model.py", MODEL)
+    folder.write("s.py", script)
+    folder.rsm("run", "s.py", "--workers", workers)
+    assert rsm.load(folder.path / "results/s").runs["response"][0] == 0.9
 
 
 def test_a_workers_traceback_shows_the_users_code(folder):

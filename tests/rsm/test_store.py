@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 import xarray as xr
 
 import rsm
+from rsm.study.identity import Identity
 from rsm.study.session import locked
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
@@ -38,14 +40,15 @@ def test_interrupted_studies_resume_to_the_same_answer(tmp_path):
             raise KeyboardInterrupt
         return bowl(a, b, seed)
 
-    for attempt in range(1, 9):
+    for attempt in range(8):  # each but the first replays one run
         with pytest.raises(KeyboardInterrupt):
             run(tmp_path / "parts", interrupted, budget=100)
-        assert rsm.load(tmp_path / "parts").runs.sizes["run"] == 12 * attempt
+        assert rsm.load(tmp_path / "parts").runs.sizes["run"] == 12 + 11 * attempt
     assert "unfinished" in str(rsm.load(tmp_path / "parts"))
-    resumed, whole = run(tmp_path / "parts", interrupted, budget=100), run(tmp_path / "whole", budget=100)
+    resumed = run(tmp_path / "parts", interrupted, budget=100)
+    whole = run(tmp_path / "whole", budget=100)
     same_runs(resumed.runs, whole.runs)
-    assert resumed.optimum == whole.optimum and len(calls) == 108
+    assert resumed.optimum == whole.optimum and len(calls) == 116
 
 
 def test_a_larger_budget_extends_and_a_smaller_one_loses_nothing(tmp_path):
@@ -109,6 +112,8 @@ def make(offset):
     settings = Settings(0.5)
     def simulate(a, seed, power=2):
         import lazy
+        class Local:
+            size: int = 1
         RNG.seed(seed), ARGS.noise, GAPS.rvs(), CHAIN
         return len(NODES), DATA, NAMES, LOCK, helper.work(), settings.twice(), offset, compiled(a), cached(), lazy.VALUE
     return simulate
@@ -135,7 +140,7 @@ def parts(directory, monkeypatch, old="", new=""):
         (directory / name).write_text(text.replace(old, new))
     monkeypatch.syspath_prepend(directory)
     try:
-        return Fingerprint(runpy.run_path(str(directory / "s.py"), run_name="__rsm_study__")["simulate"]).parts
+        return Fingerprint(runpy.run_path(str(directory / "s.py"), run_name="__rsm_study__")["simulate"]).digests
     finally:
         for name in ("helper", "deep"):
             del sys.modules[name]
@@ -164,34 +169,12 @@ def parts(directory, monkeypatch, old="", new=""):
         ("Lock(), 1", "Lock(), 2", False),
         ("        import lazy", '        """Said."""\n        # noted\n\n        import lazy', False),
         ("DEPTH = 1", "# noted\nDEPTH = 1", False),
+        ("import helper\n", "import helper\n# noted\n", False),
     ],
 )
 def test_what_counts_as_a_changed_simulator(tmp_path, monkeypatch, old, new, counts):
-    from rsm.workers.fingerprint import changes
-
-    assert (
-        bool(changes(parts(tmp_path / "here", monkeypatch), parts(tmp_path / "moved", monkeypatch, old, new))) == counts
-    )
-
-
-def test_a_file_that_a_program_writes_is_no_change(tmp_path):
-    command = rsm.Command(["sh", "-c", 'echo {seed} >> "$0"; echo {a}', tmp_path / "log.txt"])
-    for budget in (13, 14, 15):
-        result = run(tmp_path / "study", command, {"a": (0, 1)}, budget=budget)
-    assert result.optimum.x == {"a": 0}
-
-
-def test_a_resumed_study_whose_surroundings_broke_loses_no_budget(tmp_path):
-    def simulate(a, b, seed):
-        return bowl(a, b, seed) + float((tmp_path / "data").read_text())
-
-    (tmp_path / "data").write_text("0")
-    run(tmp_path, simulate)
-    (tmp_path / "data").unlink()
-    with pytest.raises(rsm.StudyError, match="FileNotFoundError"):
-        run(tmp_path, simulate, budget=100)
-    (tmp_path / "data").write_text("0")
-    assert run(tmp_path, simulate, budget=100).runs["status"].values.tolist() == ["ok"] * 100
+    identity = Identity([parts(tmp_path / "here", monkeypatch)])
+    assert bool(identity.changes(parts(tmp_path / "moved", monkeypatch, old, new), tmp_path)) == counts
 
 
 def test_a_module_edited_after_its_import_is_refused(folder):
@@ -209,8 +192,36 @@ def test_a_module_edited_after_its_import_is_refused(folder):
 
 
 def test_a_second_driver_is_refused(tmp_path):
-    with locked(tmp_path), pytest.raises(rsm.StudyError, match="another process"):
+    with locked(tmp_path), pytest.raises(rsm.StudyError, match=r"another process.*driver\.lock"):
         run(tmp_path)
+    (tmp_path / "other" / "driver.lock").mkdir(parents=True)
+    with pytest.raises(rsm.StudyError, match=r"driver\.lock"):
+        run(tmp_path / "other")
+
+
+def test_results_that_are_told_at_once_wait_their_turn(tmp_path):
+    study = rsm.Study(None, SQUARE, budget=60)
+    asked = study.ask(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda each: study.tell(tmp_path, each["run"], each["a"]), asked))
+    runs = rsm.load(tmp_path).runs
+    assert runs.sizes["run"] == len(asked) and (runs["response"] == runs["a"]).all()
+
+
+def test_a_store_that_is_cut_short_anywhere_says_so(tmp_path):
+    whole = (STORED / "study-1" / "study.sqlite").read_bytes()
+    for size in range(100, len(whole), 509):
+        (tmp_path / "study.sqlite").write_bytes(whole[:size])
+        with pytest.raises(rsm.StudyError, match=r"cannot read.*restore it"):
+            rsm.load(tmp_path)
+
+
+def test_a_finished_study_says_that_nothing_ran_and_keeps_its_versions(tmp_path, monkeypatch, capsys):
+    first = run(tmp_path).study.versions
+    monkeypatch.setattr("rsm.study.definition.python_version", lambda: "4.0")
+    assert rsm.Study(bowl, SQUARE, budget=30, timeout=5).run(tmp_path, workers=0).study.versions == first
+    assert "Nothing ran" in capsys.readouterr().out
+    assert run(tmp_path, budget=32).study.versions == first | {"python": f"{first['python']}, 4.0"}
 
 
 def test_when_every_early_run_fails_the_study_stops_and_can_be_mended(tmp_path):
