@@ -1,0 +1,102 @@
+"""Signals at random moments, to a study's driver or to a simulation's process. Needs a POSIX system.
+
+python benchmarks/kills.py [KILLS]
+"""
+
+import contextlib
+import os
+import random
+import runpy
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from rsm.runs.runs import Run
+from rsm.study.store import Store
+
+SCRIPT = """
+import random, time, rsm
+def cost(a, b, seed):
+    return (a - 0.3) ** 2 + (b - 0.6) ** 2 + random.Random(seed).gauss(0, 0.05)
+def simulate(a, b, seed):
+    time.sleep(0.2)
+    return cost(a, b, seed)
+study = rsm.Study(simulate, {"a": (0, 1), "b": (0, 1)}, budget=100, round_size=8)
+"""
+SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+LONGEST_LIFE = 6.0  # seconds before the signal; the first half covers imports, the replay and the cluster's start
+PATIENCE = 20.0  # seconds for every process to go
+
+
+def start(out: Path) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-m", "rsm", "run", "s.py", "--out", out.name, "--workers", "2"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, cwd=out.parent, env=os.environ | {"RSM_KILLS": str(out)}, **quiet)
+
+
+def processes(out: Path) -> list[psutil.Process]:
+    """All that descend from this study's drivers, orphans too."""
+    everyone = psutil.process_iter(["environ"])
+    return [process for process in everyone if (process.info["environ"] or {}).get("RSM_KILLS") == str(out)]
+
+
+def finished(out: Path) -> dict[int, Run]:
+    stored = Store(out).read() if out.is_dir() else None
+    return {run.id: run for run in stored[1].runs if run.status != "pending"} if stored else {}
+
+
+def results(runs: dict[int, Run]) -> dict[int, tuple]:
+    return {number: (run.x, run.seed, run.status, run.responses) for number, run in runs.items()}
+
+
+def strike(driver: subprocess.Popen[bytes], rng: random.Random, counts: Counter[str]) -> None:
+    """Signal children at random moments, until it is the driver's turn or the study ends."""
+    while True:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            driver.wait(rng.uniform(0, LONGEST_LIFE))
+            return
+        chosen = rng.choice(SIGNALS)
+        with contextlib.suppress(psutil.Error):
+            children = [child for child in psutil.Process(driver.pid).children() if "child" in child.cmdline()[-1]]
+            victim = rng.choice(children) if children and rng.random() < 0.6 else driver
+            victim.send_signal(chosen)
+            counts[f"{'driver' if victim is driver else 'child'} {chosen.name}"] += 1
+            if victim is driver:
+                driver.wait(PATIENCE)
+                return
+
+
+def main(kills: str = "100") -> None:
+    for each in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(each, signal.SIG_DFL)  # a background job would pass on that it ignores these
+    rng, counts, faults, studies = random.Random(0), Counter[str](), Counter[str](), 0
+    with tempfile.TemporaryDirectory() as name:
+        (script := Path(name, "s.py")).write_text(SCRIPT)
+        cost = runpy.run_path(str(script))["cost"]
+        start(undisturbed := Path(name, "undisturbed")).wait()
+        while counts.total() < int(kills):
+            out, before, status = Path(name, f"study{studies}"), {}, None
+            while status != 0:
+                strike(driver := start(out), rng, counts)
+                status, deadline = driver.returncode, time.monotonic() + PATIENCE
+                while processes(out) and time.monotonic() < deadline:
+                    time.sleep(0.1)
+                now = finished(out)
+                faults["processes left"] += len(processes(out))
+                faults["runs lost"] += sum(now.get(number) != run for number, run in before.items())
+                before = now
+            truths = ((run.responses, {"response": cost(**run.x, seed=run.seed)}) for run in before.values())
+            faults["runs failed or misfiled"] += sum(stored != truth for stored, truth in truths)
+            faults["studies with other runs"] += results(before) != results(finished(undisturbed))
+            studies += 1
+    print(f"{counts.total()} signals in {studies} studies: {dict(sorted(counts.items()))}\n{dict(faults)}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
