@@ -5,10 +5,11 @@ from types import ModuleType
 
 from simulator.learning.agents import LeastExpectedDelay, Sarsa, ShortestQueue
 from simulator.learning.policies import WPL, EpsilonGreedy
+from simulator.network.arrays import Change
 from simulator.network.exact import SteadyState, jackson
 from simulator.network.exchange import from_networkx, to_networkx
 from simulator.network.growth import bbv, erdos_renyi
-from simulator.network.model import Change, Network
+from simulator.network.model import Network
 from simulator.network.routing import optimal_routing, uniform_routing
 from simulator.queueing.run import OverloadError, Run, simulate
 

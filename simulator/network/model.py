@@ -1,7 +1,6 @@
 """An open queueing network as an immutable value."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -9,30 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from simulator import _checks
-from simulator.network import graph
+from simulator.network import arrays, graph
+from simulator.network.arrays import Change
 
-DISTRIBUTIONS = ("exponential", "fixed", "gamma", "lognormal")
-MAX_SERVERS = 10_000_000
 ROUNDING = 1e-9  # a row of routing this close to 1 is taken to sum to 1
-
-
-@dataclass(frozen=True, eq=False)
-class Change:
-    """New rates from time `at` on: a shift in load, a slowdown, or a planned breakdown or repair.
-
-    Parameters
-    ----------
-    at : float
-        When the change takes effect.
-    arrival, service : float or array_like, shape (nodes,), optional
-        The new rates; what is left out stays as it was. A service rate of 0 stops the node until a later change.
-        Jobs in service keep the work already done.
-    """
-
-    at: float
-    _: KW_ONLY
-    arrival: Any = None
-    service: Any = None
 
 
 class Network:
@@ -97,19 +76,19 @@ class Network:
         changes: Iterable[Change] = (),
         names: Iterable[Hashable] | None = None,
     ) -> None:
-        matrix = _square_matrix(routing)
-        names = _node_names(names, matrix.shape[0])
+        matrix = arrays.square_matrix(routing)
+        names = arrays.node_names(names, matrix.shape[0])
         self.__setstate__(
             {
                 "names": names,
-                "arrival": _rates("arrival rate", arrival, names),
-                "service": _rates("service rate", service, names, positive=True),
-                "servers": _servers(servers, names),
-                "distribution": _distributions(distribution, names),
-                "variation": _rates("variation", variation, names, positive=True),
-                "failure": _rates("failure rate", failure, names),
-                "repair": _rates("repair rate", repair, names),
-                "changes": _changes(changes, names),
+                "arrival": arrays.checked_rates("arrival rate", arrival, names),
+                "service": arrays.checked_rates("service rate", service, names, positive=True),
+                "servers": arrays.checked_servers(servers, names),
+                "distribution": arrays.checked_distributions(distribution, names),
+                "variation": arrays.checked_rates("variation", variation, names, positive=True),
+                "failure": arrays.checked_rates("failure rate", failure, names),
+                "repair": arrays.checked_rates("repair rate", repair, names),
+                "changes": arrays.checked_changes(changes, names),
                 "first_arc": matrix.indptr.astype(np.int64),
                 "target": matrix.indices.astype(np.int64),
                 "probability": matrix.data,
@@ -192,9 +171,11 @@ class Network:
     def _check_nodes(self) -> None:
         unshaped = np.isin(self.distribution, ("exponential", "fixed")) & (self.variation != 1)
         rule = 'applies only to distribution="gamma" or "lognormal"'
-        _refuse(unshaped, self.names, self.variation, "variation", rule, "choose one of those or leave it at 1")
+        arrays.refuse(unshaped, self.names, self.variation, "variation", rule, "choose one of those or leave it at 1")
         doomed = (self.failure > 0) & (self.repair == 0)
-        _refuse(doomed, self.names, self.repair, "repair rate", "must be above 0 where nodes fail", "give repair=")
+        arrays.refuse(
+            doomed, self.names, self.repair, "repair rate", "must be above 0 where nodes fail", "give repair="
+        )
 
     def _check_routing(self) -> None:
         if (bad := np.flatnonzero(~(self.probability >= 0))).size:
@@ -204,7 +185,9 @@ class Network:
                 f"got {self.probability[bad[0]]}; correct that entry"
             )
         forwarding = self.forwarding
-        _refuse(forwarding > 1, self.names, forwarding, "routing row", "must sum to at most 1", "scale the row down")
+        arrays.refuse(
+            forwarding > 1, self.names, forwarding, "routing row", "must sum to at most 1", "scale the row down"
+        )
         if (node := graph.trapped_node(self.routing, forwarding < 1)) is not None:
             raise ValueError(
                 f"node {self.names[node]!r} is on a loop that jobs can never leave; "
@@ -222,12 +205,12 @@ class Network:
         raise AttributeError(f"a Network cannot be changed; make a new one with network.replace({name}=...)")
 
     def _value(self) -> tuple[object, ...]:
-        arrays = [value.tobytes() for value in vars(self).values() if isinstance(value, np.ndarray)]
+        contents = [value.tobytes() for value in vars(self).values() if isinstance(value, np.ndarray)]
         changes = [
             (change.at, *(None if rates is None else rates.tobytes() for rates in (change.arrival, change.service)))
             for change in self.changes
         ]
-        return (self.names, *arrays, *changes)
+        return (self.names, *contents, *changes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and self._value() == other._value()
@@ -237,82 +220,3 @@ class Network:
 
     def __repr__(self) -> str:
         return f"<Network: {self.nodes:,} nodes, {self.arcs:,} arcs, {self.arrival.sum():.4g} arrivals per unit time>"
-
-
-def _refuse(bad: np.ndarray, names: Sequence[Hashable], values: np.ndarray, what: str, rule: str, way: str) -> None:
-    if bad.any():
-        node = int(np.argmax(bad))
-        raise ValueError(f"node {names[node]!r}: the {what} {rule}, got {values[node].item()!r}; {way}")
-
-
-def _square_matrix(routing: Any) -> sparse.csr_array:
-    try:
-        matrix = routing if sparse.issparse(routing) else np.asarray(routing, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"routing must be a matrix of numbers ({error}); give one row for each node") from None
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or matrix.shape[0] == 0:
-        raise ValueError(f"routing must be square, got shape {matrix.shape}; give a row and a column for each node")
-    result = sparse.csr_array(matrix, dtype=float, copy=True)
-    result.sum_duplicates()
-    return result
-
-
-def _node_names(names: Iterable[Hashable] | None, nodes: int) -> Sequence[Hashable]:
-    if names is None:
-        return range(nodes)
-    labels = tuple(names.tolist() if isinstance(names, np.ndarray) else names)
-    if labels == tuple(range(nodes)):
-        return range(nodes)
-    if len(labels) != nodes or len(set(labels)) != nodes:
-        raise ValueError(
-            f"names must hold {nodes} different labels, got {len(set(labels))} among {len(labels)}; "
-            "give each node its own"
-        )
-    return labels
-
-
-def _per_node(what: str, values: Any, nodes: int, dtype: type) -> np.ndarray:
-    try:
-        array: np.ndarray = np.asarray(values, dtype=dtype)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"the {what} must be numeric ({error}); give one number, or one for each node") from None
-    if array.shape not in ((), (nodes,)):
-        raise ValueError(f"the {what} has shape {array.shape} for {nodes} nodes; give one value, or one for each node")
-    return np.broadcast_to(array, (nodes,)).copy()
-
-
-def _rates(what: str, values: Any, names: Sequence[Hashable], *, positive: bool = False) -> np.ndarray:
-    rates = _per_node(what, values, len(names), float)
-    valid = np.isfinite(rates) & (rates > 0 if positive else rates >= 0)
-    _refuse(~valid, names, rates, what, f"must be finite and {'above 0' if positive else '0 or more'}", "correct it")
-    return rates
-
-
-def _servers(values: ArrayLike, names: Sequence[Hashable]) -> np.ndarray:
-    counts = _rates("number of servers", values, names, positive=True)
-    _refuse(counts != np.floor(counts), names, counts, "number of servers", "must be whole", "round it")
-    if counts.sum() > MAX_SERVERS:
-        raise ValueError(f"a network has at most {MAX_SERVERS:,} servers, got {counts.sum():,.0f}; use fewer")
-    return counts.astype(np.int64)
-
-
-def _distributions(values: str | Sequence[str], names: Sequence[Hashable]) -> np.ndarray:
-    kinds = _per_node("distribution", values, len(names), str)
-    way = f"choose from {', '.join(map(repr, DISTRIBUTIONS))}"
-    _refuse(~np.isin(kinds, DISTRIBUTIONS), names, kinds, "distribution", "must be a known one", way)
-    return kinds.astype(np.array(DISTRIBUTIONS).dtype)
-
-
-def _changes(changes: Iterable[Change], names: Sequence[Hashable]) -> tuple[Change, ...]:
-    checked = []
-    for change in [changes] if isinstance(changes, Change) else changes:
-        if not isinstance(change, Change):
-            raise ValueError(f"changes must hold Change objects, got {change!r}; write Change(at, arrival=...)")
-        at = _checks.number("the time of a change", change.at, 0)
-        rates = {
-            kind: _rates(f"{kind} rate from time {at:g}", values, names)
-            for kind, values in (("arrival", change.arrival), ("service", change.service))
-            if values is not None
-        }
-        checked.append(Change(at, **rates))
-    return tuple(sorted(checked, key=lambda change: change.at))

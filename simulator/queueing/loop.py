@@ -15,7 +15,7 @@ from simulator._records import NONE
 from simulator.learning.state import FIXED, Learners
 from simulator.learning.steps import LEAVE, reward, route
 from simulator.queueing.alias import draw
-from simulator.queueing.calendar import earliest, schedule, scheduled
+from simulator.queueing.events import earliest, schedule, scheduled
 from simulator.queueing.state import EXPONENTIAL, FIXED_TIME, GAMMA, System
 
 REACHED, PAUSED, OUT_OF_JOBS, OUT_OF_HOPS = range(4)

@@ -7,9 +7,10 @@ import numpy as np
 from simulator._random import new_state
 from simulator._records import record
 from simulator.learning.steps import LEAVE
-from simulator.network.model import DISTRIBUTIONS, Network
+from simulator.network.arrays import DISTRIBUTIONS
+from simulator.network.model import Network
 from simulator.queueing.alias import COLUMN, alias_columns
-from simulator.queueing.calendar import new_calendar
+from simulator.queueing.events import new_calendar
 
 EXPONENTIAL, FIXED_TIME, GAMMA, LOGNORMAL = range(len(DISTRIBUTIONS))
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 import simulator
 from simulator import Change, Network, simulate
-from simulator.queueing import alias, calendar, loop
+from simulator.queueing import alias, events, loop
 from simulator.queueing.run import _Simulation
 
 AGENTS = [
@@ -96,14 +96,14 @@ def test_events_at_the_same_instant():
 
 
 def test_calendar_gives_the_earliest_event_and_the_lowest_slot():
-    generator, tree, times = np.random.default_rng(0), calendar.new_calendar(11), np.full(11, np.inf)
+    generator, tree, times = np.random.default_rng(0), events.new_calendar(11), np.full(11, np.inf)
     times[10] = 5.0
-    calendar.schedule(tree, 10, 5.0)
+    events.schedule(tree, 10, 5.0)
     for _ in range(500):
         slot = int(generator.integers(10))
         times[slot] = generator.choice([0.0, 1e-9, 1.0, 2.5, 7.0, np.inf, np.inf, np.inf])
-        calendar.schedule(tree, slot, times[slot])
-        assert calendar.earliest(tree) == (times.min(), times.argmin())
+        events.schedule(tree, slot, times[slot])
+        assert events.earliest(tree) == (times.min(), times.argmin())
 
 
 @pytest.mark.parametrize("seed", range(5))
