@@ -1,34 +1,50 @@
 """Fast simulation of queueing networks whose jobs are routed by learning agents."""
 
 import importlib
-from types import ModuleType
+from typing import Any
 
-from simulator.learning.agents import LeastExpectedDelay, Sarsa, ShortestQueue
+from simulator.learning.agents import Decision, LeastExpectedDelay, MarginalCost, Router, Sarsa, ShortestQueue
 from simulator.learning.policies import WPL, EpsilonGreedy
 from simulator.network.arrays import Change
+from simulator.network.erlang import erlang
 from simulator.network.exact import SteadyState, jackson
 from simulator.network.exchange import from_networkx, to_networkx
 from simulator.network.growth import bbv, erdos_renyi
 from simulator.network.model import Network
+from simulator.network.mva import mva
+from simulator.network.parts import JobClass, Station
 from simulator.network.routing import optimal_routing, uniform_routing
-from simulator.queueing.run import OverloadError, Run, simulate
+from simulator.network.times import Schedule
+from simulator.queueing.replication import replicate
+from simulator.queueing.run import Run, simulate
+from simulator.queueing.simulation import DeadlockError, OverloadError
 
 __all__ = [
     "WPL",
     "Change",
+    "DeadlockError",
+    "Decision",
     "EpsilonGreedy",
+    "JobClass",
     "LeastExpectedDelay",
+    "MarginalCost",
     "Network",
     "OverloadError",
+    "Router",
     "Run",
     "Sarsa",
+    "Schedule",
     "ShortestQueue",
+    "Station",
     "SteadyState",
     "bbv",
     "erdos_renyi",
+    "erlang",
     "from_networkx",
     "jackson",
+    "mva",
     "optimal_routing",
+    "replicate",
     "simulate",
     "to_networkx",
     "uniform_routing",
@@ -43,7 +59,9 @@ _SUBMODULES = {
 }
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name == "Env":  # it needs Gymnasium
+        return importlib.import_module("simulator.queueing.env").Env
     if name not in _SUBMODULES:
         raise AttributeError(f"module 'simulator' has no attribute {name!r}")
     return importlib.import_module(_SUBMODULES[name])

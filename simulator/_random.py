@@ -23,14 +23,25 @@ def new_state(seed: int, stream: int = 0) -> np.ndarray:
 
 
 @jit
-def restart(state: np.ndarray, key: np.uint64) -> np.uint64:
-    """Fill a state from a key by SplitMix64 (Steele, Lea and Flood 2014), and return the key for the next state."""
+def keyed_bits(key: np.uint64, position: int) -> np.uint64:
+    """Return the 64 bits at `position` in the stream of `key`, by SplitMix64 (Steele, Lea and Flood 2014)."""
+    key += np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return mixed ^ (mixed >> np.uint64(31))
+
+
+@jit
+def keyed_uniform(key: np.uint64, position: int) -> float:
+    """Return the number in (0, 1) at `position` in the stream of `key`."""
+    return (float(np.int64(keyed_bits(key, position) >> np.uint64(12))) + 0.5) * 2.0**-52
+
+
+@jit
+def restart(state: np.ndarray, key: np.uint64) -> None:
+    """Fill a state from a key."""
     for position in range(4):
-        key += np.uint64(0x9E3779B97F4A7C15)
-        mixed = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        state[position] = mixed ^ (mixed >> np.uint64(31))
-    return key
+        state[position] = keyed_bits(key, position)
 
 
 @jit

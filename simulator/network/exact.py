@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from simulator.network import measures
+from simulator.network.arrays import MAX_SERVERS
 from simulator.network.graph import accumulate
 from simulator.network.model import Network
+from simulator.network.parts import Station
+from simulator.network.times import Schedule, Times
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class SteadyState:
-    """What `jackson` found. `summary` and `nodes` use the same names as a simulation's."""
+    """What `jackson`, `erlang` or `mva` found. `summary` and `nodes` use the same names as a simulation's."""
 
     summary: dict[str, float]
     network: Network
@@ -46,8 +49,9 @@ def jackson(network: Network) -> SteadyState:
             f"node {network.names[node]!r} gets {flow[node]:.6g} jobs per unit time and can serve "
             f"{capacity[node]:.6g}, so there is no steady state; raise its service rate or send it less"
         )
-    wait = waiting_chance(utilisation, network.servers) / (capacity - flow)
-    stay = wait + 1 / network.service
+    delay = waiting_chance(utilisation, network.servers) / (capacity - flow)
+    stay = delay + 1 / network.service
+    wait = np.where([station.discipline == "sharing" for station in network.stations.values()] or False, 0, delay)
     nodes = {
         "utilisation": utilisation,
         "jobs": flow * stay,
@@ -70,6 +74,7 @@ def waiting_chance(utilisation: np.ndarray, servers: np.ndarray) -> np.ndarray:
         return utilisation
     from scipy import special
 
+    servers = np.minimum(servers, MAX_SERVERS)  # infinite ones have a utilisation of 0
     offered = utilisation * servers
     exactly_full = np.exp(special.xlogy(servers, offered) - offered - special.gammaln(servers + 1))
     blocking = exactly_full / special.pdtr(servers, offered)
@@ -78,6 +83,47 @@ def waiting_chance(utilisation: np.ndarray, servers: np.ndarray) -> np.ndarray:
 
 def require_product_form(network: Network, caller: str) -> None:
     """Refuse a network for which Jackson's theorem does not hold."""
+    require_exponential(network, caller)
+    require_free_flow(network, caller)
+    if len(network.classes) > 1 or network.lanes.population.any():
+        raise ValueError(f"{caller} needs one open class of job; see mva, or use simulate")
+    if not network.arrival.any():
+        raise ValueError("every arrival rate is 0, so there are no jobs to measure; give a node a rate above 0")
+
+
+def require_free_flow(network: Network, caller: str) -> None:
+    """Refuse stations that turn jobs away, or that treat the classes differently."""
+    for name, station in network.stations.items():
+        visitors = [jobs for jobs in network.classes.values() if name in jobs.service]
+        if station.places < np.inf or any(name in jobs.patience for jobs in visitors):
+            raise ValueError(
+                f"station {name!r} has finite room or impatient jobs, and {caller} is exact only without; "
+                "see erlang, or use simulate"
+            )
+        if not _is_insensitive(station) and len({(jobs.service[name], jobs.priority) for jobs in visitors}) > 1:
+            raise ValueError(
+                f"classes differ in service or priority at station {name!r}, and {caller} is exact only if they share "
+                "its servers; use simulate"
+            )
+
+
+def _is_insensitive(station: Station) -> bool:
+    """Whether only the mean of a service time matters to its means (Baskett, Chandy, Muntz and Palacios 1975)."""
+    return station.discipline == "sharing" or station.servers == np.inf
+
+
+def require_exponential(network: Network, caller: str) -> None:
+    """Refuse a network whose rates change, or whose times have a memory that matters."""
+    for name, station in network.stations.items():
+        times = [station.servers]
+        for jobs in network.classes.values():
+            times += [(jobs.arrival or {}).get(name), jobs.patience.get(name)]
+            times += [] if _is_insensitive(station) else [jobs.service.get(name)]
+        if any(isinstance(time, Schedule | Times) for time in times):
+            raise ValueError(
+                f"station {name!r} has a schedule, a distribution or a trace, and {caller} is exact only for constant "
+                "rates; use simulate"
+            )
     last = network.changes[-1] if network.changes else None
     if last is not None and last.at == 0 and last.service is not None and not last.service.all():
         raise ValueError(
@@ -99,5 +145,3 @@ def require_product_form(network: Network, caller: str) -> None:
             f"node {network.names[failing[0]]!r} breaks down, and {caller} is exact only without breakdowns; "
             "pass network.replace(failure=0), or use simulate"
         )
-    if not network.arrival.any():
-        raise ValueError("every arrival rate is 0, so there are no jobs to measure; give a node a rate above 0")

@@ -48,6 +48,8 @@ def to_networkx(network: Network) -> "nx.DiGraph":
     """Write a network as the directed graph that `from_networkx` reads."""
     import networkx as nx
 
+    if network.classes:
+        raise ValueError("a graph cannot hold classes of job and their stations; use a network made from arrays")
     graph = nx.DiGraph(changes=network.changes) if network.changes else nx.DiGraph()
     options = {option: getattr(network, option).tolist() for option in ("service", *_DEFAULTS)}
     for node, name in enumerate(network.names):

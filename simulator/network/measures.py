@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 DESCRIPTIONS = {
-    "utilisation": "share of servers that hold a job",
+    "utilisation": "share of the servers' time spent serving",
+    "availability": "share of the time in which the node is neither broken nor stopped",
+    "blocked": "share of the servers' time spent holding a job that cannot move on",
     "jobs": "mean number of jobs, waiting or in service",
     "queue": "mean number of jobs waiting",
     "wait": "mean wait before a service",
@@ -28,11 +30,15 @@ def summarise(nodes: Mapping[str, np.ndarray], arrival_rate: float) -> dict[str,
         "jobs": nodes["jobs"].sum(),
         "utilisation": nodes["utilisation"].mean(),
         "throughput": nodes["throughput"].sum(),
-        "total_wait": np.nansum(nodes["wait"]),
+        "total_wait": _sum_of_means(nodes["wait"]),
         "total_queue": nodes["queue"].sum(),
-        "total_response_time": np.nansum(nodes["response_time"]),
+        "total_response_time": _sum_of_means(nodes["response_time"]),
     }
     return {name: float(value) for name, value in summary.items()}
+
+
+def _sum_of_means(means: np.ndarray) -> float:
+    return np.nan if np.isnan(means).all() else np.nansum(means)
 
 
 def node_coordinate(network: Network) -> Any:

@@ -1,6 +1,8 @@
-"""An open queueing network as an immutable value."""
+"""A queueing network as an immutable value."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,16 @@ from scipy import sparse
 from simulator import _checks
 from simulator.network import arrays, graph
 from simulator.network.arrays import Change
-
-ROUNDING = 1e-9  # a row of routing this close to 1 is taken to sum to 1
+from simulator.network.lanes import ROUNDING, Lanes, lanes_of
+from simulator.network.parts import JobClass, Station
+from simulator.network.times import Schedule
 
 
 class Network:
     """An open network of first-come, first-served queues with Poisson arrivals and unlimited waiting room.
 
-    Every option that describes a node takes one value for all nodes or one value for each.
+    Every option that describes a node takes one value for all nodes or one value for each. `Network.build` makes
+    networks with classes of job, finite room, abandonment and shifts.
 
     Parameters
     ----------
@@ -47,6 +51,8 @@ class Network:
         Node i's arcs are ``first_arc[i]:first_arc[i + 1]``.
     source, target, probability : ndarray, shape (arcs,)
         The arcs, sorted by source and then target.
+    stations, classes : mapping
+        Those given to `build`. The arrays of such a network are averages over its classes, at their peak.
     """
 
     arrival: np.ndarray
@@ -61,6 +67,9 @@ class Network:
     first_arc: np.ndarray
     target: np.ndarray
     probability: np.ndarray
+    stations: Mapping[Hashable, Station] = MappingProxyType({})
+    classes: Mapping[str, JobClass] = MappingProxyType({})
+    _lanes: Lanes | None = None
 
     def __init__(
         self,
@@ -96,6 +105,47 @@ class Network:
         )
         self._check_nodes()
         self._check_routing()
+
+    @classmethod
+    def build(cls, stations: Mapping[Hashable, Station], classes: Mapping[str, JobClass]) -> "Network":
+        """Make a network from named stations and classes of job.
+
+        Examples
+        --------
+        >>> calls = JobClass(arrival={"desk": 0.04}, service={"desk": 1 / 180}, patience=1 / 120)
+        >>> centre = Network.build({"desk": Station(servers=10)}, {"calls": calls})
+        """
+        lanes, network = lanes_of(stations, classes), object.__new__(cls)
+        servers = np.array([max(station.most_servers, 1) for station in stations.values()])
+        weights = lanes.weights(servers)
+        arcs, nodes = lanes.routing.tocoo(), len(stations)
+        ends = (arcs.row % nodes, arcs.col % nodes)
+        matrix = sparse.csr_array((arcs.data * weights.ravel()[arcs.row], ends), shape=(nodes, nodes))
+        network.__setstate__(
+            {
+                "names": arrays.node_names(stations, nodes),
+                "arrival": lanes.arrival.sum(axis=0),
+                "service": 1 / np.maximum((weights * lanes.service).sum(axis=0), 1e-100),
+                "servers": servers,
+                "distribution": np.full(nodes, "exponential"),
+                "variation": np.ones(nodes),
+                "failure": np.array([float(station.failure) for station in stations.values()]),
+                "repair": np.array([float(station.repair) for station in stations.values()]),
+                "changes": (),
+                "first_arc": matrix.indptr.astype(np.int64),
+                "target": matrix.indices.astype(np.int64),
+                "probability": matrix.data,
+                "stations": dict(stations),
+                "classes": dict(classes),
+                "_lanes": lanes,
+            }
+        )
+        return network
+
+    @property
+    def lanes(self) -> Lanes:
+        """Each class of job at each node. A network from arrays has one class."""
+        return self._lanes or Lanes(self.arrival[None], 1 / self.service[None], self.routing, np.zeros(1), np.zeros(1))
 
     @property
     def nodes(self) -> int:
@@ -137,7 +187,12 @@ class Network:
         return sparse.csr_array((values, self.target, self.first_arc), shape=(self.nodes, self.nodes), copy=True)
 
     def replace(self, **options: Any) -> "Network":
-        """Copy the network, with some of the constructor's arguments replaced."""
+        """Copy the network, with some of the constructor's arguments replaced.
+
+        One from `build` takes `stations` and `classes`, and `routing` if it has one class.
+        """
+        if self.classes:
+            return self._rebuilt(**options)
         return Network(**self._options() | options)
 
     def at(self, time: float) -> "Network":
@@ -146,6 +201,8 @@ class Network:
         It has no changes, but for one at time 0 that stops any nodes that are stopped at `time`.
         """
         time, arrival, service = _checks.number("time", time, 0), self.arrival, self.service
+        if self.classes:
+            return self._unscheduled(time)
         for change in self.changes:
             if change.at <= time:
                 arrival = arrival if change.arrival is None else change.arrival
@@ -160,9 +217,36 @@ class Network:
             name = self.names[graph.node_on_cycle(self.routing)]
             raise ValueError(
                 f"node {name!r} lies on a cycle, and {purpose} only on networks without cycles; "
-                "remove an arc of the cycle, or keep to fixed routing"
+                "remove an arc of the cycle"
             )
         return order
+
+    def _rebuilt(self, stations: Any = None, classes: Any = None, routing: Any = None, **others: Any) -> "Network":
+        if others or (routing is not None and len(self.classes) > 1):
+            raise ValueError(
+                f"{next(iter(others), 'routing')} belongs to this network's stations or classes; replace those instead"
+            )
+        if routing is not None:
+            rows: dict[Hashable, dict[Hashable, float]] = {}
+            arcs = arrays.square_matrix(routing).tocoo()
+            for source, target, chance in zip(arcs.row, arcs.col, arcs.data, strict=True):
+                rows.setdefault(self.names[source], {})[self.names[target]] = chance
+            classes = {name: dataclasses.replace(jobs, routing=rows) for name, jobs in self.classes.items()}
+        return Network.build(stations or self.stations, classes or self.classes)
+
+    def _unscheduled(self, time: float) -> "Network":
+        def held(value: Any) -> Any:
+            return value.at(time) if isinstance(value, Schedule) else value
+
+        stations = {
+            name: dataclasses.replace(station, servers=held(station.servers) or Schedule({0: 0}))
+            for name, station in self.stations.items()
+        }
+        classes = {
+            name: dataclasses.replace(jobs, arrival=jobs.arrival and {at: held(v) for at, v in jobs.arrival.items()})
+            for name, jobs in self.classes.items()
+        }
+        return Network.build(stations, classes)
 
     def _options(self) -> dict[str, Any]:
         arcs = ("first_arc", "target", "probability")
@@ -210,7 +294,7 @@ class Network:
             (change.at, *(None if rates is None else rates.tobytes() for rates in (change.arrival, change.service)))
             for change in self.changes
         ]
-        return (self.names, *contents, *changes)
+        return (self.names, *contents, *changes, *self.stations.values(), *self.classes.items())
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and self._value() == other._value()
@@ -219,4 +303,6 @@ class Network:
         return hash(self._value())
 
     def __repr__(self) -> str:
+        if self.classes:
+            return f"<Network: {self.nodes:,} stations, classes {', '.join(self.classes)}>"
         return f"<Network: {self.nodes:,} nodes, {self.arcs:,} arcs, {self.arrival.sum():.4g} arrivals per unit time>"

@@ -39,6 +39,8 @@ def optimal_routing(network: Network, *, tolerance: float = 1e-3) -> Network:
     """
     tolerance = _checks.number("tolerance", tolerance, 0, 1, ends="()")
     require_product_form(network, "optimal_routing")
+    if np.isinf(network.servers).any():
+        raise ValueError("optimal_routing needs a finite number of servers at each station; give a large one instead")
     problem = _Problem(network)
     flows = traffic(network)[network.source] * network.probability
     # The cost is continued as a parabola above a ceiling, so that an overloaded start can be improved.

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from simulator._jit import inline
-from simulator._random import uniform
 from simulator._records import record
 
 COLUMN = record(threshold="f8", outcome="i4", alias="i4")
@@ -30,9 +29,9 @@ def alias_columns(outcomes: Sequence[int], weights: Sequence[float]) -> list[tup
 
 
 @inline
-def draw(columns: Any, first: int, count: int, random: np.ndarray) -> int:
-    """Draw an outcome from the table in ``columns[first : first + count]``."""
-    position = uniform(random) * count
+def draw(columns: Any, first: int, count: int, chance: float) -> int:
+    """Turn a random number in [0, 1) into an outcome of the table in ``columns[first : first + count]``."""
+    position = chance * count
     offset = np.uint32(position)
     column = columns[first + offset]
     return column.alias + (position - offset < column.threshold) * (column.outcome - column.alias)

@@ -14,13 +14,21 @@ from simulator._jit import inline
 _ONE = np.uint64(1)
 
 
-def new_calendar(slots: int) -> np.ndarray:
-    """Make a calendar in which no slot has an event."""
-    leaves = 1 << (slots - 1).bit_length()
+def calendar_of(times: np.ndarray) -> np.ndarray:
+    """Make a calendar with an event in each slot; infinity is none."""
+    leaves = 1 << max(len(times) - 1, 0).bit_length()
     tree = np.zeros((2 * leaves, 2), np.int64)
-    tree[:, 0] = np.float64(np.inf).view(np.int64)
+    tree[leaves:, 0] = np.pad(times, (0, leaves - len(times)), constant_values=np.inf).view(np.int64)
     tree[leaves:, 1] = np.arange(leaves)
+    while leaves := leaves // 2:
+        left, right = tree[2 * leaves : 4 * leaves : 2], tree[2 * leaves + 1 : 4 * leaves : 2]
+        tree[leaves : 2 * leaves] = np.where(right[:, :1] < left[:, :1], right, left)
     return tree
+
+
+def times_in(tree: np.ndarray) -> np.ndarray:
+    """Copy the time of each slot's event."""
+    return tree[len(tree) // 2 :, 0].copy().view(np.float64)
 
 
 @inline

@@ -2,29 +2,27 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from simulator import _checks
 from simulator._random import check_seed
-from simulator._records import grow_pool
 from simulator.learning.agents import Agents
-from simulator.learning.state import new_learners
 from simulator.network import measures
-from simulator.network.model import Change, Network
-from simulator.queueing import loop, statistics
-from simulator.queueing.state import new_system, with_arrival_rates
+from simulator.network.model import Network
+from simulator.network.stability import stability
+from simulator.queueing import statistics, visits
+from simulator.queueing.history import DIMENSIONS, History
+from simulator.queueing.simulation import Simulation
+from simulator.queueing.warmup import automatic_warmup
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
-_EVENTS_PER_CALL = 500_000  # Python gets a turn, and sees Ctrl-C, several times a second
-_FIRST_POOL = 1024
-
-
-class OverloadError(RuntimeError):
-    """A simulation was stopped because jobs kept piling up."""
+MAX_JOBS = 2_000_000
+_OF_FOLLOWED_JOBS = ("waited", "measured", "response_time", "wait")
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +32,11 @@ class Run:
     Attributes
     ----------
     summary : dict of float
-        The whole network after the warm-up. Every value is finite.
+        The whole network after the warm-up, and each class as ``"class.entry"``. A mean over no jobs is NaN.
     network : Network
-    agents : Sarsa, ShortestQueue, LeastExpectedDelay or None
+    agents : Agents or None
+    warmup : float
+        As given, or as chosen by ``"auto"``.
     """
 
     summary: dict[str, float]
@@ -45,6 +45,15 @@ class Run:
     _nodes: dict[str, np.ndarray] = field(repr=False)
     _times: np.ndarray = field(repr=False)
     _history: dict[str, np.ndarray] = field(repr=False)
+    _visits: np.ndarray | None = field(default=None, repr=False)
+    warmup: float = 0.0
+
+    @cached_property
+    def visits(self) -> "pd.DataFrame":
+        """A row for each visit to a station, warm-up included, as it stood at the end. It needs ``record=True``."""
+        if self._visits is None:
+            raise ValueError("this run kept no visits; call simulate with record=True")
+        return visits.table(self.network, self._visits)
 
     @cached_property
     def nodes(self) -> "xr.Dataset":
@@ -59,7 +68,7 @@ class Run:
         names = measures.node_coordinate(self.network)
         ends = {end: ("arc", names[getattr(self.network, end)].to_numpy()) for end in ("source", "target")}
         return xr.Dataset(
-            {name: (("time", *statistics.HISTORY_DIMENSIONS[name]), rows) for name, rows in self._history.items()},
+            {name: (("time", *DIMENSIONS[name]), rows) for name, rows in self._history.items()},
             coords={"time": self._times, "node": names, **ends},
         )
 
@@ -82,21 +91,22 @@ def simulate(
     agents: Agents | None = None,
     *,
     until: float,
-    warmup: float,
+    warmup: float | Literal["auto"],
     seed: int,
     snapshots: int = 20,
-    max_jobs: int = 2_000_000,
+    max_jobs: int = MAX_JOBS,
+    record: bool = False,
 ) -> Run:
     """Simulate a network from empty.
 
     Parameters
     ----------
     network : Network
-    agents : Sarsa, ShortestQueue or LeastExpectedDelay, optional
-        Who routes the jobs; by default the network's fixed routing. Agents need a network without cycles, and keep
-        its chances of leaving.
+    agents : Sarsa, MarginalCost, ShortestQueue, LeastExpectedDelay or Router, optional
+        Who routes the jobs; by default the network's fixed routing. Agents keep its chances of leaving and of rework.
     until, warmup : float
-        `summary` and `nodes` are measured from `warmup` to `until`.
+        `summary` and `nodes` are measured from `warmup` to `until`. The jobs that arrive in that time are followed
+        until they leave. With ``warmup="auto"`` a trial run on the same seed chooses it, by MSER-5.
     seed : int
         The same seed gives the same result. Arrivals, breakdowns, and each service and choice of route have their own
         streams, so runs that share a seed show the effect of a change with less noise.
@@ -104,6 +114,8 @@ def simulate(
         The number of equal intervals in `history`. It has no effect on the other results.
     max_jobs : int
         The most jobs that may be in the network at once.
+    record : bool
+        Keep `visits`.
 
     Returns
     -------
@@ -113,86 +125,58 @@ def simulate(
     ------
     OverloadError
         If more than `max_jobs` jobs pile up.
+    DeadlockError
+        If full stations block each other for good.
     """
-    if not isinstance(network, Network):
-        raise ValueError(f"network must be a Network, got a {type(network).__name__}; see Network and from_networkx")
-    until, warmup = _checks.number("until", until, 0, ends="(]"), _checks.number("warmup", warmup, 0)
-    if warmup >= until:
-        raise ValueError(f"warmup={warmup:g} must end before until={until:g}; shorten the warm-up or run for longer")
-    times = np.linspace(0, until, _checks.whole("snapshots", snapshots, 1, 100_000) + 1)[1:]
-    simulation = _Simulation(network, agents, check_seed(seed), _checks.whole("max_jobs", max_jobs, 1, 100_000_000))
+    until, max_jobs = checked_run(network, until, warmup), _checks.whole("max_jobs", max_jobs, 1, 100_000_000)
+    times, seed = np.linspace(0, until, _checks.whole("snapshots", snapshots, 1, 100_000) + 1)[1:], check_seed(seed)
+    if record:
+        visits.check_size(network, until)
+    start = automatic_warmup(network, agents, until, [seed], max_jobs) if warmup == "auto" else float(warmup)
+    simulation = Simulation(network, agents, seed, np.union1d(times, [start or until]), start, max_jobs, record)
 
-    history: dict[str, np.ndarray] = {}
-    start = previous = simulation.totals()
-    row = 0
-    for time in sorted({warmup, *times.tolist()}):
-        simulation.run_to(time)
-        totals = simulation.totals()
-        if time == warmup:
-            start = totals
-        if time == times[row]:
-            for name, values in statistics.snapshot(network, simulation.learners, previous, totals).items():
-                if row == 0:
-                    history[name] = np.empty((len(times), *values.shape), values.dtype)
-                history[name][row] = values
-            previous, row = totals, row + 1
-
-    if previous["arrivals"] == start["arrivals"]:
+    first = last = statistics.read_totals(simulation.system, simulation.features)
+    history, snapshot_times = History(simulation, times, first), set(times.tolist())
+    for time in simulation.intervals():
+        last = statistics.read_totals(simulation.system, simulation.features)
+        first = last if time == start else first
+        if time in snapshot_times:
+            history.take(last)
+    change = statistics.between(first, last)
+    if not change["arrivals"].any():
         raise ValueError(
-            f"no job arrived between warmup={warmup:g} and until={until:g}, so there is nothing to measure; "
+            f"no job arrived between warmup={start:g} and until={until:g}, so there is nothing to measure; "
             "run for longer, or raise the arrival rates"
         )
-    nodes = statistics.node_measures(network, start, previous)
-    return Run(statistics.summary(nodes, start, previous), network, agents, nodes, times, history)
+    recorded = visits.so_far(simulation) if record else None
+    simulation.follow_out()
+    history.close()
+    followed = statistics.read_totals(simulation.system, simulation.features)
+    change |= {name: followed[name] for name in _OF_FOLLOWED_JOBS}
+    summary, nodes = _measures(simulation, change, start)
+    return Run(summary, network, agents, nodes, times, history.rows, recorded, start)
 
 
-class _Simulation:
-    """Drives the compiled loop, and does for it what needs Python: more memory, new rates, errors."""
+def checked_run(network: Network, until: float, warmup: Any) -> float:
+    """Refuse what cannot be simulated, and return `until` as a float."""
+    if not isinstance(network, Network):
+        raise ValueError(f"network must be a Network, got a {type(network).__name__}; see Network and from_networkx")
+    until = _checks.number("until", until, 0, ends="(]")
+    if isinstance(warmup, str):
+        _checks.choice("warmup", warmup, ["auto"])
+    elif _checks.number("warmup", warmup, 0) >= until:
+        raise ValueError(f"warmup={warmup:g} must end before until={until:g}; shorten the warm-up or run for longer")
+    return until
 
-    def __init__(self, network: Network, agents: Agents | None, seed: int, max_jobs: int) -> None:
-        self.network, self.max_jobs = network, max_jobs
-        self.learners = new_learners(network, agents, np.random.default_rng(seed))
-        self.system = new_system(network, seed)
-        self.pending = list(reversed(network.changes))
 
-    def totals(self) -> statistics.Totals:
-        return statistics.read_totals(self.system, self.learners)
-
-    def run_to(self, time: float) -> None:
-        while self.pending and self.pending[-1].at <= time:
-            self._advance(self.pending[-1].at)
-            self._apply(self.pending.pop())
-        self._advance(time)
-
-    def _apply(self, change: Change) -> None:
-        if change.arrival is not None:
-            self.system = with_arrival_rates(self.system, change.arrival)
-        if change.service is not None:
-            self.system.stations["service"] = change.service
-
-    def _advance(self, time: float) -> None:
-        while (reason := loop.advance(self.system, self.learners, time, _EVENTS_PER_CALL)) != loop.REACHED:
-            if reason == loop.OUT_OF_JOBS:
-                self._add_jobs()
-            elif reason == loop.OUT_OF_HOPS:
-                self._add_hops()
-
-    def _add_jobs(self) -> None:
-        size = len(self.system.jobs)
-        if size > self.max_jobs:
-            inside = self.system.queues["inside"]
-            raise OverloadError(
-                f"more than max_jobs={self.max_jobs:,} jobs were in the network at time "
-                f"{self.system.clock['next_arrival'][0]:.6g}, {inside.max():,} of them at node "
-                f"{self.network.names[inside.argmax()]!r}; raise its service rate, send it less, or raise max_jobs"
-            )
-        self.system.clock["free_job"] = size
-        jobs = grow_pool(self.system.jobs, min(max(2 * size, _FIRST_POOL), self.max_jobs + 1))
-        self.system = self.system._replace(jobs=jobs)
-
-    def _add_hops(self) -> None:
-        size = len(self.learners.hops)
-        self.learners.settings["free_hop"] = size
-        hops = grow_pool(self.learners.hops, max(2 * size, _FIRST_POOL))
-        inputs = np.pad(self.learners.inputs, ((0, len(hops) - size), (0, 0)))
-        self.learners = self.learners._replace(hops=hops, inputs=inputs)
+def _measures(
+    simulation: Simulation, change: statistics.Totals, warmup: float
+) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+    network, learners, bins, everyone = simulation.network, simulation.learners, simulation.system.bins, slice(None)
+    choices = learners.arcs["agent"][np.argsort(learners.arcs["position"])].astype(int) if learners else None
+    certain = stability(network, warmup, simulation.ends[-1], choices)
+    summary = statistics.summary(change, bins, certain, everyone)
+    for row, name in enumerate(network.classes):
+        own = statistics.summary(change, bins, certain, slice(row, row + 1))
+        summary |= {f"{name}.{entry}": value for entry, value in own.items()}
+    return summary, statistics.node_measures(statistics.of_classes(change, everyone), certain, everyone)

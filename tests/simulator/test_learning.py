@@ -8,7 +8,7 @@ import simulator
 from simulator import WPL, Change, EpsilonGreedy, Network, Sarsa, simulate
 from simulator.learning import nets, policies, state, steps
 from simulator.learning.agents import SIGNALS
-from simulator.queueing.run import _Simulation
+from simulator.queueing.simulation import Simulation
 
 FORK = [[0, 0.5, 0.5], [0, 0, 0], [0, 0, 0]]
 
@@ -100,11 +100,11 @@ def test_expertness_compares_rewards_with_the_latest_value():
     assert history.reward_below.values[0] == pytest.approx(history.rewarded.values[1])
 
 
-@pytest.mark.parametrize("shared", [False, True])
-def test_values_reach_the_sarsa_fixed_point(shared):
+@pytest.mark.parametrize("options", [{}, {"shared": True}, {"training_window": 5}], ids=str)
+def test_values_reach_the_sarsa_fixed_point(options):
     # Choosing evenly, the next choice is worth −4 / (1 − 0.6) on average, so Q = r − 6.
-    agents = Sarsa(alpha=0.002, discount=0.6, policy=EpsilonGreedy(epsilon=1), shared=shared)
-    simulation = _Simulation(delays(7, 1, 5, 2, 2), agents, 0, 10**6)
+    agents = Sarsa(alpha=0.002, discount=0.6, policy=EpsilonGreedy(epsilon=1), **options)
+    simulation = Simulation(delays(7, 1, 5, 2, 2), agents, 0, np.array([50_000.0]))
     simulation.run_to(50_000.0)
     learners = simulation.learners
     values = [arc["scale"] * nets.evaluate(learners.weights[arc["net"]], -np.ones(1)) for arc in learners.arcs]
@@ -195,6 +195,10 @@ def test_agents_are_immutable_values():
         (Sarsa, {"momentum": np.nan}),
         (Sarsa, {"policy": WPL}),
         (Sarsa, {"hidden": 0}),
+        (Sarsa, {"training_window": 0}),
+        (Sarsa, {"policy": type("Mine", (WPL,), {})()}),
+        (Sarsa, {"policy": policies.Policy()}),
+        (simulator.MarginalCost, {"memory": 0}),
         (Sarsa, {"shared": "no"}),
         (Sarsa, {"signals": ["delay"]}),
         (Sarsa, {"signals": []}),

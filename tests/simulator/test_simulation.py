@@ -10,12 +10,13 @@ import xarray as xr
 import simulator
 from simulator import Change, Network, simulate
 from simulator.queueing import alias, events, loop
-from simulator.queueing.run import _Simulation
+from simulator.queueing.simulation import Simulation
 
 AGENTS = [
     None,
     simulator.ShortestQueue(),
     simulator.LeastExpectedDelay(),
+    simulator.MarginalCost(),
     simulator.Sarsa(),
     simulator.Sarsa(policy=simulator.EpsilonGreedy(), shared=True, signals=("queue", "utilisation"), hidden=3),
 ]
@@ -65,7 +66,7 @@ def test_networks_with_cycles_match_jackson(agrees, random_network, seed):
 @pytest.mark.parametrize("agents", AGENTS)
 @pytest.mark.parametrize("seed", range(3))
 def test_no_job_is_lost_and_littles_law_holds(random_network, agents, seed):
-    base = random_network(seed, cycles=agents is None)
+    base = random_network(seed, cycles=seed > 0)
     # A burst makes the pools grow, one node stops for a while, and then the network drains.
     changes = [
         Change(50, arrival=40),
@@ -96,14 +97,14 @@ def test_events_at_the_same_instant():
 
 
 def test_calendar_gives_the_earliest_event_and_the_lowest_slot():
-    generator, tree, times = np.random.default_rng(0), events.new_calendar(11), np.full(11, np.inf)
+    generator, tree, times = np.random.default_rng(0), events.calendar_of(np.full(11, np.inf)), np.full(11, np.inf)
     times[10] = 5.0
     events.schedule(tree, 10, 5.0)
     for _ in range(500):
         slot = int(generator.integers(10))
         times[slot] = generator.choice([0.0, 1e-9, 1.0, 2.5, 7.0, np.inf, np.inf, np.inf])
         events.schedule(tree, slot, times[slot])
-        assert events.earliest(tree) == (times.min(), times.argmin())
+        assert events.earliest(tree) == events.earliest(events.calendar_of(times)) == (times.min(), times.argmin())
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -163,6 +164,8 @@ def test_a_seed_fixes_the_result_in_any_thread_with_any_snapshots(agents):
     assert first.summary == again.summary != other.summary
     xr.testing.assert_identical(first.nodes, again.nodes)
     assert first.summary["arrivals"] == simulate(network, until=300, warmup=70, seed=5).summary["arrivals"]
+    recorded = simulate(network, agents, until=300, warmup=70, seed=5, record=True)  # by the steps with features
+    assert recorded.summary == pytest.approx(first.summary, rel=1e-9)
 
 
 def test_a_change_at_one_station_leaves_the_random_numbers_of_the_others_alone():
@@ -195,8 +198,8 @@ def test_history_adds_up_to_the_summary():
 
 
 def test_memory_does_not_grow_with_time():
-    simulation = _Simulation(simulator.bbv(20, delta_v=2, delta_e=2), simulator.Sarsa(), 0, 10**6)
-    simulation.run_to(100.0)
+    simulation = Simulation(simulator.bbv(20, delta_v=2, delta_e=2), simulator.Sarsa(), 0, np.array([20_000.0]))
+    simulation.run_to(1000.0)
     sizes = len(simulation.system.jobs), len(simulation.learners.hops)
     simulation.run_to(20_000.0)
     assert (len(simulation.system.jobs), len(simulation.learners.hops)) == sizes
@@ -223,7 +226,9 @@ def test_an_endless_run_releases_the_gil_and_answers_ctrl_c():
         ({"seed": 1.5}, "seed"),
         ({"snapshots": 0}, "snapshots"),
         ({"agents": simulator.WPL()}, "a policy goes inside"),
-        ({"agents": simulator.Sarsa(), "network": Network(1, 9, [[0, 1], [0.5, 0]])}, "node 0 lies on a cycle"),
+        ({"warmup": "automatic"}, "unknown warmup"),
+        ({"network": queue(1e-11, 1e6), "until": 1e14}, "the clock moves in steps"),
+        ({"until": 1e8, "record": True}, "at most 10,000,000 visits"),
         ({"network": queue(0, 1)}, "no job arrived"),
         ({"network": [[1]]}, "must be a Network"),
     ],

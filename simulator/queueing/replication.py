@@ -1,0 +1,53 @@
+"""Independent runs, and the confidence intervals that they give."""
+
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from simulator import _checks
+from simulator._random import check_seed
+from simulator.learning.agents import Agents
+from simulator.network.model import Network
+from simulator.queueing.run import MAX_JOBS, checked_run, simulate
+from simulator.queueing.warmup import automatic_warmup
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_RUNS = 100_000
+
+
+def replicate(
+    network: Network,
+    agents: Agents | None = None,
+    *,
+    runs: int,
+    until: float,
+    warmup: float | Literal["auto"],
+    seed: int,
+) -> "pd.DataFrame":
+    """Simulate several times, and estimate each entry of the summary.
+
+    With ``warmup="auto"``, trial runs on other seeds choose one warm-up for all. A run that chose its own would tend to
+    drop its worst stretch.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each entry, with its `mean` and the `lower` and `upper` end of Student's 95% interval, over the runs
+        in which it is not NaN. ``attrs["warmup"]`` is the warm-up.
+    """
+    import pandas as pd
+    from scipy import stats
+
+    until, runs = checked_run(network, until, warmup), _checks.whole("runs", runs, 2, MAX_RUNS)
+    seeds = np.random.SeedSequence(check_seed(seed)).generate_state(2 * runs, np.uint64).tolist()
+    if warmup == "auto":
+        warmup = automatic_warmup(network, agents, until, seeds[1::2], MAX_JOBS)
+    summaries = pd.DataFrame(
+        simulate(network, agents, until=until, warmup=warmup, seed=each, snapshots=1).summary for each in seeds[::2]
+    )
+    mean, margin = summaries.mean(), summaries.sem() * stats.t.ppf(0.975, summaries.count() - 1)
+    table = pd.DataFrame({"mean": mean, "lower": (mean - margin), "upper": mean + margin})
+    table.attrs["warmup"] = warmup
+    return table
