@@ -8,8 +8,8 @@ ResourceSystem  MgRao, Uniform, Optimal
 SensorNetwork   Htao, QRouting
 ==============  ==================================================
 
-`_memory`, `_trends` and `_learner` make up ATA-RIA, and `_weights` is MG-RAO. `_tasks` and `_resources` each run one
-of them, and `_sensors` runs both as HTAO.
+`memory`, `trends` and `learner` make up ATA-RIA, and `weights` is MG-RAO. `tasks` and `resources` each run one
+of them, and `sensors` runs both as HTAO.
 """
 
 from simulator.allocation.agents import AtaRia, Boltzmann, Htao, MgRao, Optimal, QRouting, Resetting, Uniform

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simulator.allocation._settings import Settings
+from simulator.allocation.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 
 from simulator._checks import whole
-from simulator.allocation._objectives import lifetime
-from simulator.allocation._resources import ResourceEngine
-from simulator.allocation._sensors import SensorEngine
-from simulator.allocation._tasks import TaskEngine
 from simulator.allocation.agents import ResourceAgents, SensorAgents, TaskAgents
+from simulator.allocation.objectives import lifetime
+from simulator.allocation.resources import ResourceEngine
+from simulator.allocation.sensors import SensorEngine
 from simulator.allocation.systems import ResourceSystem, SensorNetwork, System, TaskSystem
+from simulator.allocation.tasks import TaskEngine
 
 if TYPE_CHECKING:
     import xarray as xr

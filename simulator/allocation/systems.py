@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simulator._checks import choice
-from simulator.allocation._settings import Settings, unit_table
+from simulator.allocation.settings import Settings, unit_table
 
 
 def _check_limits(neighbourhood: int, knowledge: int, others: int, noun: str) -> None:

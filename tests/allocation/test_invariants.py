@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simulator import allocation
-from simulator.allocation._memory import EMPTY, KNOWN, LINKED, NONE
+from simulator.allocation.memory import ABSENT, EMPTY, KNOWN, LINKED
 from simulator.allocation.run import start
 
 CASES = range(40)
@@ -42,9 +42,9 @@ def assert_within_limits(memory, neighbourhood, knowledge):
     ties, others = memory.contacts["tie"], memory.contacts["agent"]
     assert (ties == LINKED).sum(axis=1).max() <= neighbourhood
     assert (ties >= KNOWN).sum(axis=1).max() <= knowledge
-    assert ((ties == EMPTY) == (others == NONE)).all()
+    assert ((ties == EMPTY) == (others == ABSENT)).all()
     ordered = np.sort(others)
-    assert ((np.diff(ordered) > 0) | (ordered[:, 1:] == NONE)).all()
+    assert ((np.diff(ordered) > 0) | (ordered[:, 1:] == ABSENT)).all()
 
 
 def assert_shares(weights):
@@ -101,6 +101,6 @@ def test_sensor_networks(seed):
         nodes = engine.world.nodes
         assert (nodes["charge"] >= 0).all() and (nodes["charge"] <= 1).all()
         for padded in engine.world.paths["agent"]:
-            path = padded[padded != NONE]
+            path = padded[padded != ABSENT]
             assert path[0] == sensors and len(set(path)) == len(path) <= system.max_hops + 1
             assert not nodes["failed"][path].any()

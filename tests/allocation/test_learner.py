@@ -6,9 +6,9 @@ from scipy import stats
 
 from simulator._random import new_state
 from simulator.allocation import AtaRia, Boltzmann, QRouting
-from simulator.allocation._learner import Turn, choose, complete, learn, new_learners, reset, search
-from simulator.allocation._memory import INFO, KNOWN, LINK, LINKED, REMEMBERED, link, meet
-from simulator.allocation._trends import add_reward, new_trends, transform
+from simulator.allocation.learner import Turn, choose, complete, learn, new_learners, reset, search
+from simulator.allocation.memory import INFO, KNOWN, LINK, LINKED, REMEMBERED, link, meet
+from simulator.allocation.trends import add_reward, new_trends, transform
 
 OTHERS = 30
 TURN = Turn(0, 0, False, np.zeros(OTHERS, bool))

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 from simulator.allocation import SYSTEMS, MgRao, Optimal, ResourceSystem, Uniform, simulate
-from simulator.allocation._weights import credit, new_shares
+from simulator.allocation.weights import credit, new_shares
 
 
 @pytest.mark.parametrize("decay", [0.0, 0.6])

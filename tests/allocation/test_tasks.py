@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from simulator.allocation import SYSTEMS, AtaRia, Optimal, TaskSystem, Uniform, simulate
-from simulator.allocation._neighbourhoods import best_neighbourhood
+from simulator.allocation.neighbourhoods import best_neighbourhood
 
 
 def measure(system, agents, episodes=100):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from simulator.allocation import AtaRia, QRouting, SensorNetwork, simulate
-from simulator.allocation._learner import Turn, category_of, list_options, new_learners, target
-from simulator.allocation._memory import ALLOC, EXEC, INFO, LINK
-from simulator.allocation._objectives import battery_state, lifetime, path_cost, resilience
-from simulator.allocation._trends import action_impacts, add_reward, new_trends, transform
+from simulator.allocation.learner import Turn, category_of, list_options, new_learners, target
+from simulator.allocation.memory import ALLOC, EXEC, INFO, LINK
+from simulator.allocation.objectives import battery_state, lifetime, path_cost, resilience
+from simulator.allocation.trends import action_impacts, add_reward, new_trends, transform
 
 
 def available(known, neighbourhood, task, capable):

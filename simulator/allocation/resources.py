@@ -1,27 +1,28 @@
 """The resource allocation system."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simulator._jit import inline, jit
 from simulator._random import integer, new_state, uniform
-from simulator.allocation._draws import CHOICES, EVENTS, abilities, subsets, world_generator
-from simulator.allocation._weights import Shares, credit, new_shares
+from simulator._records import record
 from simulator.allocation.agents import Optimal, ResourceAgents
+from simulator.allocation.draws import CHOICES, EVENTS, abilities, subsets, world_generator
 from simulator.allocation.systems import ResourceSystem
+from simulator.allocation.weights import Shares, credit, new_shares
 
 PARENT_EPSILON, PARENT_ALPHA = 0.1, 0.5  # how parents learn which child to use
 
-TALLY = np.dtype([(name, "f8") for name in ("utility", "bound", "present")])
-PART = np.dtype([("task", "i8"), ("value", "f8"), ("child", "i8")])
+TALLY = record(utility="f8", bound="f8", present="f8")
+PART = record(task="i8", value="f8", child="i8")
 
 
 class World(NamedTuple):
     """The parents and the children's resources."""
 
-    parts: np.ndarray  # (parents, composite size) of PART: each atomic task, its proportional value and its last child
+    parts: Any  # PART (parents, composite size): each atomic task, its proportional value and its last child
     expected: np.ndarray  # (parents, composite size, children): the quality that a parent expects
     resources: np.ndarray  # (children,)
     present: np.ndarray  # (parents,)
@@ -100,18 +101,18 @@ def _run_composite(world: World, shares: Shares, parent: int, random: np.ndarray
     parts, composite = world.parts[parent], 0.0
     for index in range(len(parts)):
         part, expected = parts[index], world.expected[parent, index]
-        child = part["child"] = _choose_child(expected, random)
-        quality = math.sqrt(world.resources[child] * shares.weights[child, part["task"]])
+        child = part.child = _choose_child(expected, random)
+        quality = math.sqrt(world.resources[child] * shares.weights[child, part.task])
         expected[child] += PARENT_ALPHA * (quality - expected[child])
-        world.demand[part["task"]] += part["value"]
-        composite += quality * part["value"]
+        world.demand[part.task] += part.value
+        composite += quality * part.value
     for index in range(len(parts)):
-        credit(shares, parts[index]["child"], parent, parts[index]["task"], composite * parts[index]["value"])
+        credit(shares, parts[index].child, parent, parts[index].task, composite * parts[index].value)
     return composite
 
 
 @jit
-def _advance(world: World, shares: Shares, tallies: np.ndarray, random: np.ndarray) -> None:
+def _advance(world: World, shares: Shares, tallies: Any, random: np.ndarray) -> None:
     pooled = 0.0
     for resource in world.resources:
         pooled += resource
@@ -119,11 +120,11 @@ def _advance(world: World, shares: Shares, tallies: np.ndarray, random: np.ndarr
         tally = tallies[index]
         for parent in range(len(world.parts)):
             if world.present[parent]:
-                tally["utility"] += _run_composite(world, shares, parent, random)
-                tally["present"] += 1
+                tally.utility += _run_composite(world, shares, parent, random)
+                tally.present += 1
             world.present[parent] ^= uniform(world.events) < world.churn
         squares = 0.0
         for task in range(len(world.demand)):
             squares += world.demand[task] ** 2
             world.demand[task] = 0.0
-        tally["bound"] = math.sqrt(pooled * squares)  # Cauchy-Schwarz: the most that fixed weights can give
+        tally.bound = math.sqrt(pooled * squares)  # Cauchy-Schwarz: the most that fixed weights can give

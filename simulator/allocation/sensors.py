@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import astuple
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simulator._jit import inline, jit
 from simulator._random import integer, new_state, uniform
-from simulator.allocation._draws import CHOICES, EVENTS, world_generator
-from simulator.allocation._learner import (
+from simulator._records import record
+from simulator.allocation.agents import Htao, SensorAgents
+from simulator.allocation.draws import CHOICES, EVENTS, world_generator
+from simulator.allocation.learner import (
     MAX_ACTIONS,
     Policy,
     Turn,
@@ -22,22 +24,18 @@ from simulator.allocation._learner import (
     search,
     target,
 )
-from simulator.allocation._memory import ALLOC, EXEC, NONE, Memory, check_size, link, meet, release
-from simulator.allocation._objectives import battery_state, closeness, path_cost, resilience
-from simulator.allocation._weights import Shares, credit, new_shares
-from simulator.allocation.agents import Htao, SensorAgents
+from simulator.allocation.memory import ABSENT, ALLOC, EXEC, Memory, check_size, link, meet, release
+from simulator.allocation.objectives import battery_state, closeness, path_cost, resilience
 from simulator.allocation.systems import SensorNetwork
+from simulator.allocation.weights import Shares, credit, new_shares
 
 LINK_RANGE = 0.2  # first contacts are drawn with weight exp(−distance / LINK_RANGE)
 
-TALLY = np.dtype(
-    [(name, "f8") for name in ("utility", "quality", "covered", "completed", "hops", "executors", "energy", "working")]
+TALLY = record(
+    utility="f8", quality="f8", covered="f8", completed="f8", hops="f8", executors="f8", energy="f8", working="f8"
 )
-NODE = np.dtype(
-    [("x", "f8"), ("y", "f8"), ("charge", "f8"), ("executed", "i8"), ("relayed", "i8"), ("busy", "?"), ("failed", "?")],
-    align=True,
-)
-HOP = np.dtype([("agent", "i8"), ("action", "i8")])
+NODE = record(x="f8", y="f8", charge="f8", executed="i8", relayed="i8", busy="?", failed="?")
+HOP = record(agent="i8", action="i8")
 
 
 class Rules(NamedTuple):
@@ -57,9 +55,9 @@ class Rules(NamedTuple):
 class World(NamedTuple):
     """The field, and the task under way."""
 
-    nodes: np.ndarray  # (agents,) of NODE
+    nodes: Any  # NODE (agents,)
     demand: np.ndarray  # (demand points, 2)
-    paths: np.ndarray  # (demand points, hops + 1) of HOP: the latest path of each task, padded with NONE
+    paths: Any  # HOP (demand points, hops + 1): the latest path of each task, padded with ABSENT
     visited: np.ndarray  # (agents,): who is on the path under way
     charges: np.ndarray  # (hops + 1,): scratch space
     rules: Rules
@@ -82,14 +80,14 @@ class SensorEngine:
             self.memory, self.policy = new_learners(agents.tasks, known, sensors, len(demand), system.neighbourhood)
         else:
             check_size(sensors + 1, sensors, sensors, len(demand), "use Htao, which does not link every pair")
-            known = np.where(np.eye(sensors + 1, sensors), NONE, np.arange(sensors))
+            known = np.where(np.eye(sensors + 1, sensors), ABSENT, np.arange(sensors))
             self.memory, self.policy = new_learners(agents, known, sensors, len(demand), sensors)
         self.shares = new_shares(agents.resources, sensors, 1, len(demand))
 
         nodes = np.zeros(sensors + 1, NODE)
         nodes["x"], nodes["y"], nodes["charge"] = *positions.T, 1.0
         longest = min(system.max_hops, sensors) + 1
-        paths = np.full((len(demand), longest), NONE, HOP)
+        paths = np.full((len(demand), longest), ABSENT, HOP)
         self.world = World(
             nodes,
             demand,
@@ -145,7 +143,7 @@ def _first_contacts(positions: np.ndarray, knowledge: int, generator: np.random.
         keys = np.hypot(*(positions[:-1] - position).T) / LINK_RANGE - generator.gumbel(size=len(positions) - 1)
         keys[agent : agent + 1] = np.inf
         known[agent] = np.argsort(keys)[:knowledge]
-    return np.where(known == np.arange(len(positions))[:, None], NONE, known)
+    return np.where(known == np.arange(len(positions))[:, None], ABSENT, known)
 
 
 def _rules(system: SensorNetwork) -> Rules:
@@ -163,61 +161,61 @@ def _rules(system: SensorNetwork) -> Rules:
 
 
 @inline
-def _distance(node: np.void, x: float, y: float) -> float:
-    return math.sqrt((node["x"] - x) ** 2 + (node["y"] - y) ** 2)
+def _distance(node: Any, x: float, y: float) -> float:
+    return math.sqrt((node.x - x) ** 2 + (node.y - y) ** 2)
 
 
 @inline
 def _separation(world: World, agent: int, other: int) -> float:
-    return _distance(world.nodes[agent], world.nodes[other]["x"], world.nodes[other]["y"])
+    return _distance(world.nodes[agent], world.nodes[other].x, world.nodes[other].y)
 
 
 @inline
 def _spend(world: World, agent: int, energy: float) -> None:
     if agent < len(world.nodes) - 1:
-        world.nodes[agent]["charge"] -= energy
+        world.nodes[agent].charge -= energy
 
 
 @inline
 def _reconnect(world: World, memory: Memory, agent: int, action: int, random: np.ndarray) -> None:
     """Replace a last neighbour that has failed by the nearest working sensor, if there is one."""
     release(memory, agent, action % memory.contacts.shape[1])
-    nearest, shortest = NONE, np.inf
+    nearest, shortest = ABSENT, np.inf
     for other in range(len(world.nodes) - 1):
-        if other != agent and not world.nodes[other]["failed"] and _separation(world, agent, other) < shortest:
+        if other != agent and not world.nodes[other].failed and _separation(world, agent, other) < shortest:
             nearest, shortest = other, _separation(world, agent, other)
-    if nearest != NONE:
+    if nearest != ABSENT:
         link(memory, agent, meet(memory, agent, nearest, random), random)
 
 
 @inline
 def _act(world: World, memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.ndarray) -> int:
-    """Act until a sensor accepts the task, and return that action. Return NONE if the task goes no further.
+    """Act until a sensor accepts the task, and return that action. Return ABSENT if the task goes no further.
 
     Whoever accepts pays for the reply at once, and whoever holds a task keeps enough to measure, so no battery
     falls below 0 and an accepted task is always completed.
     """
     rules = world.rules
     for _ in range(MAX_ACTIONS):
-        if turn.capable and world.nodes[turn.agent]["charge"] < (rules.reserve + rules.execute_cost) / 2:
+        if turn.capable and world.nodes[turn.agent].charge < (rules.reserve + rules.execute_cost) / 2:
             break
         action = choose(memory, policy, turn, episode, random)
-        if action == NONE or category_of(memory, action) == EXEC:
+        if action == ABSENT or category_of(memory, action) == EXEC:
             break
         other = target(memory, turn.agent, action)
         message = rules.transmit_cost * _separation(world, turn.agent, other)
         _spend(world, turn.agent, message)
-        if world.nodes[other]["failed"]:
+        if world.nodes[other].failed:
             if not drop(memory, turn.agent, action):
                 _reconnect(world, memory, turn.agent, action, random)
-        elif world.nodes[other]["charge"] < rules.reserve:
+        elif world.nodes[other].charge < rules.reserve:
             fail(memory, policy, turn, action)
         else:
             _spend(world, other, message)
             if category_of(memory, action) == ALLOC:
                 return action
             search(memory, policy, turn, action, random)
-    return NONE
+    return ABSENT
 
 
 @jit
@@ -226,35 +224,35 @@ def route(world: World, memory: Memory, policy: Policy, task: int, episode: int,
     path, agent, hops = world.paths[task], len(world.nodes) - 1, 0
     while True:
         world.visited[agent] = True
-        action = NONE
+        action = ABSENT
         if hops < len(path) - 1:
             action = _act(world, memory, policy, Turn(agent, task, hops > 0, world.visited), episode, random)
-        path[hops]["agent"] = agent
-        path[hops]["action"] = EXEC * memory.contacts.shape[1] if action == NONE else action
-        if action == NONE:
+        path[hops].agent = agent
+        path[hops].action = EXEC * memory.contacts.shape[1] if action == ABSENT else action
+        if action == ABSENT:
             break
         agent = target(memory, agent, action)
         hops += 1
     for hop in range(len(path)):
         if hop <= hops:
-            world.visited[path[hop]["agent"]] = False
+            world.visited[path[hop].agent] = False
         else:
-            path[hop]["agent"] = NONE
+            path[hop].agent = ABSENT
     return hops
 
 
 @inline
-def _measure(world: World, shares: Shares, task: int, path: np.ndarray, tally: np.void) -> float:
+def _measure(world: World, shares: Shares, task: int, path: Any, tally: Any) -> float:
     """Take the measurement at the end of a path, and return the task's utility (eq. 12.5)."""
-    rules, executor = world.rules, path[-1]["agent"]
+    rules, executor = world.rules, path[-1].agent
     node = world.nodes[executor]
     _spend(world, executor, rules.execute_cost)
     length = 0.0
     for hop in range(len(path)):
-        world.charges[hop] = world.nodes[path[hop]["agent"]]["charge"]
+        world.charges[hop] = world.nodes[path[hop].agent].charge
         if hop:
-            length += _separation(world, path[hop - 1]["agent"], path[hop]["agent"])
-            world.nodes[path[hop]["agent"]]["relayed"] += hop < len(path) - 1
+            length += _separation(world, path[hop - 1].agent, path[hop].agent)
+            world.nodes[path[hop].agent].relayed += hop < len(path) - 1
     charge, evenness = battery_state(world.charges[: len(path)])
     thrift = rules.execute_cost / path_cost(length, rules.transmit_cost, rules.execute_cost)
     distance = _distance(node, world.demand[task, 0], world.demand[task, 1])
@@ -262,14 +260,14 @@ def _measure(world: World, shares: Shares, task: int, path: np.ndarray, tally: n
     weights = rules.objectives
     utility = weights[0] * thrift + weights[1] * charge + weights[2] * 4 * evenness + weights[3] * quality
 
-    tally["utility"] += utility
-    tally["quality"] += quality
-    tally["covered"] += distance <= rules.max_range
-    tally["completed"] += 1
-    tally["hops"] += len(path) - 1
-    tally["executors"] += not node["busy"]
-    node["busy"] = True
-    node["executed"] += 1
+    tally.utility += utility
+    tally.quality += quality
+    tally.covered += distance <= rules.max_range
+    tally.completed += 1
+    tally.hops += len(path) - 1
+    tally.executors += not node.busy
+    node.busy = True
+    node.executed += 1
     return utility
 
 
@@ -278,21 +276,21 @@ def _begin_episode(world: World, episode: int) -> None:
     """Recharge the batteries, and perhaps let one working sensor fail."""
     rules, sensors, working = world.rules, world.nodes[:-1], 0
     for index in range(len(sensors)):
-        sensors[index]["busy"] = False
-        if not sensors[index]["failed"]:
-            sensors[index]["charge"] = min(sensors[index]["charge"] + rules.harvest, 1.0)
+        sensors[index].busy = False
+        if not sensors[index].failed:
+            sensors[index].charge = min(sensors[index].charge + rules.harvest, 1.0)
             working += 1
     if rules.disruption[0] <= episode < rules.disruption[1] and uniform(world.events) < rules.failure:
         skip = integer(world.events, working)
         for index in range(len(sensors)):
-            if not sensors[index]["failed"]:
-                sensors[index]["failed"] = skip == 0
+            if not sensors[index].failed:
+                sensors[index].failed = skip == 0
                 skip -= 1
 
 
 @jit
 def _advance(
-    world: World, memory: Memory, policy: Policy, shares: Shares, tallies: np.ndarray, first: int, random: np.ndarray
+    world: World, memory: Memory, policy: Policy, shares: Shares, tallies: Any, first: int, random: np.ndarray
 ) -> None:
     """Route each task, and give its utility to every agent on its path and to its executor's resource model."""
     sink = len(world.nodes) - 1
@@ -306,9 +304,9 @@ def _advance(
                     path = world.paths[task, : hops + 1]
                     utility = _measure(world, shares, task, path, tally)
                     for hop in range(len(path)):
-                        complete(memory, policy, path[hop]["agent"], task, path[hop]["action"], utility)
-                    credit(shares, path[hops]["agent"], sink, task, utility)
+                        complete(memory, policy, path[hop].agent, task, path[hop].action, utility)
+                    credit(shares, path[hops].agent, sink, task, utility)
         for sensor in range(sink):
-            if not world.nodes[sensor]["failed"]:
-                tally["energy"] += world.nodes[sensor]["charge"]
-                tally["working"] += 1
+            if not world.nodes[sensor].failed:
+                tally.energy += world.nodes[sensor].charge
+                tally.working += 1

@@ -1,20 +1,22 @@
 """How an agent chooses an action and learns from it: the two halves of ATA-RIA, and the baselines' variants."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simulator._jit import inline, jit
 from simulator._random import integer, uniform
-from simulator.allocation._memory import (
+from simulator._records import record
+from simulator.allocation.agents import AtaRia, Boltzmann, Optimal, QRouting, Resetting, TaskAgents, Uniform
+from simulator.allocation.memory import (
+    ABSENT,
     ALLOC,
     EXEC,
     INFO,
     KNOWN,
     LINK,
     LINKED,
-    NONE,
     Memory,
     count_ties,
     link,
@@ -23,8 +25,7 @@ from simulator.allocation._memory import (
     pick,
     release,
 )
-from simulator.allocation._trends import action_impacts, add_reward, transform
-from simulator.allocation.agents import AtaRia, Boltzmann, Optimal, QRouting, Resetting, TaskAgents, Uniform
+from simulator.allocation.trends import action_impacts, add_reward, transform
 
 RISK_AWARE, STEADY, GREEDY, COOLING, RESETTING = range(5)
 
@@ -33,7 +34,7 @@ FAILURE_REWARD = -0.1
 WORTH_DECAY = 0.99
 MAX_ACTIONS = 30  # per agent and task, so that every episode ends
 
-OPTION = np.dtype([("action", "i8"), ("score", "f8")])
+OPTION = record(action="i8", score="f8")
 
 
 class Policy(NamedTuple):
@@ -47,7 +48,7 @@ class Policy(NamedTuple):
     link_impact: float
     info_impact: float
     hopeful_from: int  # agents from this one on expect the best of an untried allocation, others nothing
-    options: np.ndarray  # scratch space, of OPTION
+    options: Any  # OPTION: scratch space
 
 
 def new_learners(
@@ -96,8 +97,8 @@ class Turn(NamedTuple):
 @inline
 def _offer(memory: Memory, policy: Policy, turn: Turn, count: int, action: int, untried: float) -> int:
     value = memory.values[turn.agent, turn.task, action]
-    policy.options[count]["action"] = action
-    policy.options[count]["score"] = untried if math.isnan(value) else value
+    policy.options[count].action = action
+    policy.options[count].score = untried if math.isnan(value) else value
     return count + 1
 
 
@@ -110,8 +111,8 @@ def list_options(memory: Memory, policy: Policy, turn: Turn, searching: bool | n
         count = _offer(memory, policy, turn, count, EXEC * slots, 1.0)
     hope = 1.0 if turn.agent >= policy.hopeful_from else 0.0
     for slot in range(slots):
-        tie = contacts[slot]["tie"]
-        if tie == LINKED and not turn.barred[contacts[slot]["agent"]]:
+        tie = contacts[slot].tie
+        if tie == LINKED and not turn.barred[contacts[slot].agent]:
             count = _offer(memory, policy, turn, count, ALLOC * slots + slot, hope)
         if searching and tie >= KNOWN:
             count = _offer(memory, policy, turn, count, (INFO if tie == LINKED else LINK) * slots + slot, 0.0)
@@ -119,10 +120,10 @@ def list_options(memory: Memory, policy: Policy, turn: Turn, searching: bool | n
 
 
 @inline
-def _best(options: np.ndarray, random: np.ndarray) -> int:
-    best, highest, ties = NONE, -np.inf, 0
+def _best(options: Any, random: np.ndarray) -> int:
+    best, highest, ties = ABSENT, -np.inf, 0
     for index in range(len(options)):
-        score = options[index]["score"]
+        score = options[index].score
         if score > highest:
             best, highest, ties = index, score, 1
         elif score == highest:
@@ -133,28 +134,28 @@ def _best(options: np.ndarray, random: np.ndarray) -> int:
 
 
 @inline
-def _highest(options: np.ndarray) -> float:
+def _highest(options: Any) -> float:
     highest = -np.inf
     for index in range(len(options)):
-        highest = max(highest, options[index]["score"])
+        highest = max(highest, options[index].score)
     return highest
 
 
 @jit
-def draw_boltzmann(options: np.ndarray, temperature: float, random: np.ndarray) -> int:
+def draw_boltzmann(options: Any, temperature: float, random: np.ndarray) -> int:
     """Draw the index of an option with probability proportional to exp(score / temperature). Overwrites the scores."""
     highest, total = _highest(options), 0.0
     for index in range(len(options)):
-        total += math.exp((options[index]["score"] - highest) / temperature)
-        options[index]["score"] = total
+        total += math.exp((options[index].score - highest) / temperature)
+        options[index].score = total
     threshold, index = uniform(random) * total, 0
-    while index < len(options) - 1 and options[index]["score"] <= threshold:
+    while index < len(options) - 1 and options[index].score <= threshold:
         index += 1
     return index
 
 
 @inline
-def _weigh_risks(memory: Memory, policy: Policy, agent: int, options: np.ndarray) -> float:
+def _weigh_risks(memory: Memory, policy: Policy, agent: int, options: Any) -> float:
     """Clip the scores at 0 and scale each by the chance that its category pays (RT-ARP). Return the trend."""
     for_info, for_link, trend = 1.0, 1.0, 0.5
     if policy.selection == RISK_AWARE:
@@ -163,18 +164,18 @@ def _weigh_risks(memory: Memory, policy: Policy, agent: int, options: np.ndarray
         trend = transform(matrix, 0.5)
     slots = memory.contacts.shape[1]
     for index in range(len(options)):
-        action = options[index]["action"]
+        action = options[index].action
         scale = 1.0 if not INFO * slots <= action < EXEC * slots else for_info if action < LINK * slots else for_link
-        options[index]["score"] = max(options[index]["score"], 0.0) * scale
+        options[index].score = max(options[index].score, 0.0) * scale
     return trend
 
 
 @jit
 def choose(memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.ndarray) -> int:
-    """Select an action, or NONE if none is available."""
+    """Select an action, or ABSENT if none is available."""
     options = policy.options[: list_options(memory, policy, turn, policy.searches)]
     if len(options) == 0:
-        return NONE
+        return ABSENT
     if policy.selection == GREEDY:
         index = integer(random, len(options)) if uniform(random) < policy.exploration else _best(options, random)
     elif policy.selection >= COOLING:
@@ -183,17 +184,17 @@ def choose(memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.
     elif uniform(random) < policy.exploration * _weigh_risks(memory, policy, turn.agent, options):
         total = 0.0
         for index in range(len(options)):
-            total += options[index]["score"]
+            total += options[index].score
         index = draw_boltzmann(options, total if total > 0.0 else 1.0, random)  # temperature 1 on scores that sum to 1
     else:
         index = _best(options, random)
-    return options[index]["action"]
+    return options[index].action
 
 
 @inline
 def target(memory: Memory, agent: int, action: int) -> int:
     """Name the agent that an ALLOC, INFO or LINK action is aimed at."""
-    return memory.contacts[agent, action % memory.contacts.shape[1]]["agent"]
+    return memory.contacts[agent, action % memory.contacts.shape[1]].agent
 
 
 @inline
@@ -215,16 +216,16 @@ def learn(memory: Memory, policy: Policy, agent: int, task: int, action: int, re
     memory.clock[agent] += 1
     if category != EXEC:
         contact = memory.contacts[agent, slot]
-        contact["samples"] += 1
-        contact["latest"] = memory.clock[agent]
-        contact["worth"] += reward
+        contact.samples += 1
+        contact.latest = memory.clock[agent]
+        contact.worth += reward
 
 
-@inline
+@jit
 def complete(memory: Memory, policy: Policy, agent: int, task: int, action: int, reward: float) -> None:
     """Reward the ALLOC or EXEC action that got a task done, and let the worth of older results fade."""
     for slot in range(memory.contacts.shape[1]):
-        memory.contacts[agent, slot]["worth"] *= WORTH_DECAY
+        memory.contacts[agent, slot].worth *= WORTH_DECAY
     learn(memory, policy, agent, task, action, reward, 0.0)
 
 
@@ -239,7 +240,7 @@ def drop(memory: Memory, agent: int, action: int) -> bool:
     """Let go of the unreachable target of an action, unless it is the last neighbour. Say whether that was done."""
     contacts = memory.contacts[agent]
     slot = action % len(contacts)
-    if contacts[slot]["tie"] == LINKED and count_ties(contacts, LINKED) == 1:
+    if contacts[slot].tie == LINKED and count_ties(contacts, LINKED) == 1:
         return False
     release(memory, agent, slot)
     return True
@@ -254,8 +255,8 @@ def search(memory: Memory, policy: Policy, turn: Turn, action: int, random: np.n
     else:
         theirs = memory.contacts[target(memory, turn.agent, action)]
         told = pick(theirs, KNOWN, LINKED, random)
-        if told != NONE:
-            meet(memory, turn.agent, theirs[told]["agent"], random)
+        if told != ABSENT:
+            meet(memory, turn.agent, theirs[told].agent, random)
     count = list_options(memory, policy, turn, np.bool_(False))  # a literal would be compiled separately
     future = _highest(policy.options[:count]) if count else 0.0
     learn(memory, policy, turn.agent, turn.task, action, SEARCH_REWARD, future)
