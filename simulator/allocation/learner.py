@@ -191,7 +191,7 @@ def choose(memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.
     return options[index].action
 
 
-@inline
+@jit
 def target(memory: Memory, agent: int, action: int) -> int:
     """Name the agent that an ALLOC, INFO or LINK action is aimed at."""
     return memory.contacts[agent, action % memory.contacts.shape[1]].agent
