@@ -32,6 +32,7 @@ RISK_AWARE, STEADY, GREEDY, COOLING, RESETTING = range(5)
 SEARCH_REWARD = -0.05  # for INFO and LINK
 FAILURE_REWARD = -0.1
 WORTH_DECAY = 0.99
+NEARBY_SHARE = 0.5  # of the answers to INFO; anything from a tenth to all stops the drift
 MAX_ACTIONS = 30  # per agent and task, so that every episode ends
 
 OPTION = record(action="i8", score="f8")
@@ -246,6 +247,19 @@ def drop(memory: Memory, agent: int, action: int) -> bool:
     return True
 
 
+@inline
+def _tell(memory: Memory, agent: int, random: np.ndarray) -> int:
+    """Answer an INFO action with the name of an agent, or ABSENT.
+
+    Where all agents ask, each answer displaces a random contact, and a name that nobody knows any longer is lost for
+    good. Knowledge then drifts to a few names, as genes do in a small population. Those nearby keep all in circulation.
+    """
+    if memory.nearby.shape[1] and uniform(random) < NEARBY_SHARE:
+        return memory.nearby[agent, integer(random, memory.nearby.shape[1])]
+    slot = pick(memory.contacts[agent], KNOWN, LINKED, random)
+    return ABSENT if slot == ABSENT else memory.contacts[agent, slot].agent
+
+
 @jit
 def search(memory: Memory, policy: Policy, turn: Turn, action: int, random: np.ndarray) -> None:
     """Carry out an INFO or LINK action, and credit it with the best way that there now is to get the task done."""
@@ -253,10 +267,9 @@ def search(memory: Memory, policy: Policy, turn: Turn, action: int, random: np.n
     if category == LINK:
         link(memory, turn.agent, slot, random)
     else:
-        theirs = memory.contacts[target(memory, turn.agent, action)]
-        told = pick(theirs, KNOWN, LINKED, random)
+        told = _tell(memory, target(memory, turn.agent, action), random)
         if told != ABSENT:
-            meet(memory, turn.agent, theirs[told].agent, random)
+            meet(memory, turn.agent, told, random)
     count = list_options(memory, policy, turn, np.bool_(False))  # a literal would be compiled separately
     future = _highest(policy.options[:count]) if count else 0.0
     learn(memory, policy, turn.agent, turn.task, action, SEARCH_REWARD, future)

@@ -31,6 +31,7 @@ class Memory(NamedTuple):
     values: np.ndarray  # (agents, task types, actions): the Q-table, NaN where untried
     trends: np.ndarray
     clock: np.ndarray  # (agents,): how many rewards each has had
+    nearby: np.ndarray  # (agents, any number): those in earshot, whom an agent can always tell of
     neighbourhood: int
     knowledge: int
     forget_below: float  # infinite without SAS-KR
@@ -62,7 +63,8 @@ def new_memory(
     contacts["tie"][contacts["agent"] == ABSENT] = EMPTY
     values = np.full((agents, task_types, EXEC * slots + 1), np.nan)
     clock = np.zeros(agents, np.int64)
-    return Memory(contacts, values, new_trends(agents), clock, neighbourhood, knowledge, forget_below, n_prune)
+    nearby = np.zeros((agents, 0), np.int64)
+    return Memory(contacts, values, new_trends(agents), clock, nearby, neighbourhood, knowledge, forget_below, n_prune)
 
 
 @inline

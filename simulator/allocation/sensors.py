@@ -78,6 +78,7 @@ class SensorEngine:
             check_size(sensors + 1, sensors, system.knowledge, len(demand))
             known = _first_contacts(positions, system.knowledge, generator)
             self.memory, self.policy = new_learners(agents.tasks, known, sensors, len(demand), system.neighbourhood)
+            self.memory = self.memory._replace(nearby=known)
         else:
             check_size(sensors + 1, sensors, sensors, len(demand), "use Htao, which does not link every pair")
             known = np.where(np.eye(sensors + 1, sensors), ABSENT, np.arange(sensors))

@@ -48,6 +48,12 @@ def test_htao_gains_fifteen_percent_over_its_start():
     assert np.mean(gains) > 0.15 + 2 * stats.sem(gains)
 
 
+def test_htao_lasts():
+    histories = np.array([simulate(SensorNetwork(), Htao(), episodes=12_000, seed=s).history.utility for s in range(4)])
+    start, early, late = (histories[:, part].mean() for part in (slice(10), slice(900, 1000), slice(10_800, None)))
+    assert late > 0.97 * early and late > 1.15 * start
+
+
 def test_objectives_trade_energy_against_quality():
     differences = {"energy": [], "quality": []}
     for seed in range(30):
