@@ -13,7 +13,7 @@ from typing import Any
 import moocore
 import numpy as np
 import question_peers
-from question_cases import CASES, FRONTS, MIXED, Case
+from question_cases import CASES, FRONTS, MIXED, TRIAGE_MINUTES, Case
 
 import rsm
 
@@ -62,21 +62,19 @@ def loss(name: str, answer: question_peers.Answer) -> float:
     return 1 - moocore.hypervolume(means, reference) / moocore.hypervolume(best(name), reference)
 
 
-def peers(name: str, with_ax: bool = True) -> dict[str, np.ndarray]:
+def peers(name: str) -> dict[str, np.ndarray]:
     seeds = {peer: AX_SEEDS if peer.startswith("Ax") else SEEDS for peer in question_peers.PEERS}
     return {
         peer: np.array([loss(name, question_peers.answer(peer, name, seed)) for seed in theirs])
         for peer, theirs in seeds.items()
-        if with_ax or theirs is SEEDS
     }
 
 
 def compare(*names: str) -> None:
     """Medians and means over the seeds, and rsm's as a multiple of the best peer's."""
     for name in names:
-        losses = {"rsm": [loss(name, answer) for answer in over_seeds(functools.partial(ours, name), SEEDS)]} | peers(
-            name
-        )
+        answers = over_seeds(functools.partial(ours, name), SEEDS)
+        losses = {"rsm": [loss(name, answer) for answer in answers]} | peers(name)
         for average in (np.median, np.mean):
             own, *others = figures = list(map(average, losses.values()))
             listed = ", ".join(f"{method} {figure:.3g}" for method, figure in zip(losses, figures, strict=True))
@@ -84,11 +82,14 @@ def compare(*names: str) -> None:
 
 
 def clinic() -> None:
-    """How often the answer is the true best staffing and triage. Ax needs too long for this one."""
-    answers = over_seeds(functools.partial(ours, "clinic", common_seeds=True), SEEDS)
-    regrets = {"rsm": np.array([loss("clinic", answer) for answer in answers])} | peers("clinic", with_ax=False)
-    for method, theirs in regrets.items():
-        print(f"{method}: the best in {np.sum(theirs == 0)} of {len(theirs)}; median regret {np.median(theirs):.2g}")
+    """How often the answer has the true best staffing, and the best triage with it. Ax needs too long for this one."""
+    answers = {"rsm": over_seeds(functools.partial(ours, "clinic", common_seeds=True), SEEDS)}
+    for peer in (peer for peer in question_peers.PEERS if not peer.startswith("Ax")):
+        answers[peer] = [question_peers.answer(peer, "clinic", seed) for seed in SEEDS]
+    for method, theirs in answers.items():
+        regrets = np.array([loss("clinic", answer) for answer in theirs])
+        staffed = sum(min(loss("clinic", [x | {"triage": rule}]) for rule in TRIAGE_MINUTES) == 0 for x, *_ in theirs)
+        print(f"{method}: staffing {staffed}, with triage {np.sum(regrets == 0)}; mean regret {np.mean(regrets):.2g}")
 
 
 def scenario_truth(seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,8 @@
 """Speed, start-up, scaling and learning of the queueing simulator, on one core and in CPU time.
 
-    python benchmarks/queueing.py [speed] [start] [scaling] [learning] [disruption]
+    python benchmarks/queueing.py [speed] [features] [start] [intervals] [scaling] [balancer] [learning] [disruption]
 
-With no names it runs all five. `speed` needs SimPy and Ciw. The exit status is 1 if a target is missed.
+With no names it runs them all. The first two need SimPy and Ciw. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -18,7 +18,7 @@ import tempfile
 import time
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, stats
 
 import simulator
 from simulator import WPL, Change, EpsilonGreedy, Sarsa
@@ -88,7 +88,8 @@ def speed():
         "simulator, fixed routing": (ours(None), 3000),
         "simulator, WPL agents": (ours(Sarsa(policy=WPL())), 1500),
     }
-    simulator.simulate(network, until=1, warmup=0, seed=0)
+    for agents in (None, Sarsa()):
+        simulator.simulate(network, agents, until=1, warmup=0, seed=0)
     rates = {name: [] for name in engines}
     for seed, (name, (build, until)) in itertools.product(range(5), engines.items()):
         services, seconds = timed(build(network, seed), until)
@@ -97,20 +98,72 @@ def speed():
     ratios = {name: np.median(np.divide(values, rates["SimPy"])) for name, values in rates.items()}
     for name, values in rates.items():
         row(name, f"{np.median(values):,.0f}", f"{ratios[name]:.3g}")
-    target("100 × SimPy with fixed routing", ratios["simulator, fixed routing"] >= 100)
+    target("140 × SimPy with fixed routing", ratios["simulator, fixed routing"] >= 140)
     target("30 × SimPy with agents", ratios["simulator, WPL agents"] >= 30)
 
 
+def features():
+    """Ten runs of each, of one length. Ours include setting up and the statistics; Ciw's are its run alone."""
+    import queueing_peers as peers
+
+    header("Model", "× Ciw", "Measure", "simulator", "Ciw")
+    for name, until, measures in (
+        ("call_centre", 30 * 43_200, ("response_time", "abandoned", "gold.abandoned")),
+        ("blocking_line", 40_000, ("response_time", "response_time_p90", "lost")),
+    ):
+        network, ours, theirs, ratios = getattr(peers, name)(), [], [], []
+        simulator.simulate(network, until=until / 100, warmup=0, seed=0)
+        for seed in range(10):
+            run, seconds = timed(simulator.simulate, network, until=until, warmup=0, seed=seed)
+            their_seconds, summary = peers.measure_in_ciw(getattr(peers, f"{name}_in_ciw"), until, seed)
+            ours.append([run.summary[measure] for measure in measures])
+            theirs.append([summary[measure] for measure in measures])
+            ratios.append(their_seconds / seconds)
+        means, errors = np.mean([ours, theirs], axis=1), stats.sem([ours, theirs], axis=1)
+        for measure, mean, error in zip(measures, means.T, errors.T, strict=True):
+            row(name, f"{np.median(ratios):.0f}", measure, *map("{:.4g} ± {:.1g}".format, mean, error))
+            target(f"{name}: {measure} agrees with Ciw", abs(mean[0] - mean[1]) < 3 * np.hypot(*error))
+        target(f"{name}: 100 × Ciw", np.median(ratios) >= 100)
+
+
 def start():
-    script = "import simulator as s; s.simulate(s.bbv(100), s.Sarsa(), until=10, warmup=0, seed=0).summary"
-    header("New process, to the first result", "CPU seconds")
-    with tempfile.TemporaryDirectory() as cache:
-        for name, limit in (("Cold: compiles", 30), ("Cached", 2)):
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
-            seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-            row(name, f"{seconds:.1f}")
-            target(f"{name} under {limit} s", seconds < limit)
+    header("New process, to the first result", "Cold: compiles, CPU seconds", "Cached")
+    for name, options in {
+        "Plain": "",
+        "With agents": "s.Sarsa(), ",
+        "With features": "record=True, ",
+        "With both": "s.Sarsa(), record=True, ",
+    }.items():
+        script, seconds = f"import simulator as s; s.simulate(s.bbv(100), {options}until=10, warmup=0, seed=0)", []
+        with tempfile.TemporaryDirectory() as cache:
+            for _ in range(2):
+                before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+                subprocess.run([sys.executable, "-c", script], env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True)
+                seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+        row(name, *(f"{each:.1f}" for each in seconds))
+        target(f"{name}: under 30 s cold and 2 s cached", seconds[0] < 30 and seconds[1] < 2)
+
+
+def intervals():
+    """How often `replicate`, with the automatic warm-up, holds the mean response time of M/M/1 at 90% load."""
+    header("Runs", "Until", "Intervals that hold, of 300", "Median warm-up")
+    for runs, until in ((10, 5000), (10, 50_000)):
+        queue, options = simulator.Network([0.9], [1], [[0]]), {"runs": runs, "until": until, "warmup": "auto"}
+        tables = [simulator.replicate(queue, seed=seed, **options) for seed in range(1000, 1300)]
+        held = np.mean([table.lower["response_time"] < 10 < table.upper["response_time"] for table in tables])
+        row(runs, f"{until:,}", f"{held:.1%}", f"{np.median([table.attrs['warmup'] for table in tables]):.0f}")
+        target(f"90% of intervals hold with until={until}", held >= 0.9)
+
+
+def balancer():
+    """Jobs come at rate 3.2 to servers of rate 2.5, 1 and 0.5. The tests find the optimum by value iteration."""
+    optimum, network = 1.64, simulator.Network([3.2, 0, 0, 0], [1e6, 2.5, 1, 0.5], np.eye(4)[:, :1] * [0, 1, 1, 1] / 3)
+    header("Routing", "Response time")
+    row("Best fixed", f"{exact(simulator.optimal_routing(network)):.3g}")
+    for agents in (Sarsa(), simulator.ShortestQueue(), simulator.LeastExpectedDelay(), simulator.MarginalCost()):
+        found = np.mean([response(network, agents, seed, until=100_000) for seed in FRESH_SEEDS])
+        row(type(agents).__name__, f"{found:.3g}")
+    target("marginal costs are within 15% of the optimum", found < 1.15 * optimum)
 
 
 def measure_size(model, nodes, until):
@@ -173,6 +226,7 @@ def learning():
         "ε-greedy, sees next queue": Sarsa(policy=EpsilonGreedy(), signals="next_queue"),
         "Shortest queue": simulator.ShortestQueue(),
         "Least expected delay": simulator.LeastExpectedDelay(),
+        "Marginal cost": simulator.MarginalCost(),
     }
     header("Network, δ", "Best fixed routing", "Calibrated WPL", "Its share of the gain (least)", *others)
     picks = []
@@ -190,6 +244,9 @@ def learning():
         row(f"{model} {delta}", *means[:2], f"{shares.mean():.0%} ({shares.min():.0%})", *means[2:])
         target(f"{model} {delta}: 80% of the best fixed routing's gain", shares.mean() >= 0.8)
         target(f"{model} {delta}: defaults beat uniform routing", changes[:, 2].max() < 0)
+        target(
+            f"{model} {delta}: marginal costs match the best fixed routing", np.mean(changes[:, -1] - changes[:, 0]) < 0
+        )
     print("", *picks, sep="\n")
 
 
@@ -227,6 +284,7 @@ def disruption():
     rivals = {
         "WPL": Sarsa(policy=WPL(zeta=0.006, epsilon=0.01)),
         "ε-greedy, sees next queue": Sarsa(policy=EpsilonGreedy(), signals="next_queue"),
+        "Marginal cost": simulator.MarginalCost(),
     }
     header("Network, δ", "Event", "Old best routing", *(f"{name} (wins of 5)" for name in rivals))
     for model, delta in SCENARIOS:
@@ -246,7 +304,9 @@ def disruption():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, start, scaling, learning, disruption)}
+    parts = {
+        part.__name__: part for part in (speed, features, start, intervals, scaling, balancer, learning, disruption)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*")
     names = parser.parse_args().parts or parts

@@ -1,7 +1,7 @@
 """Print the comparisons of Creech's thesis beside ours, as Markdown tables.
 
 python studies/compare_allocation.py              calibrates every learner and baseline first; resumes if stopped
-python studies/compare_allocation.py --defaults   uses the default settings, and takes seconds
+python studies/compare_allocation.py --defaults   uses the default settings, and takes a minute
 
 Each figure is a mean ± standard error over seeds that no calibration has seen, for the last tenth of the episodes.
 Percentages compare runs with the same seed, and so the same world.
@@ -146,6 +146,7 @@ def compare_tasks(agents: dict[str, Any]) -> None:
             ["Failed allocations, at the end", cell(100 * final(stable, learner, "failed_allocations"), 2)],
             ["Good start, over a random one without RT-ARP, 500 episodes", cell(good, 67.0)],
             ["Bad start, likewise", cell(bad, 62.7)],
+            ["`Optimal`, likewise", cell(gain(final(stable, allocation.Optimal(), episodes=500), steady))],
             ["Loss after the disruption", cell(-gain(final("tasks/volatile", learner), calm), 9.7)],
             ["The same without RT-ARP and SAS-KR", cell(-gain(final("tasks/volatile", plain), calm), 54.6)],
         ],
@@ -175,6 +176,7 @@ def compare_sensors(agents: dict[str, Any]) -> None:
     for label, chosen, thesis in (
         ("HTAO", htao, (21.1, 15.9, 84.4, 2.1, 78.5)),
         ("HTAO without MG-RAO", replace(htao, resources=allocation.Uniform()), (None,) * 5),
+        ("HTAO with algorithm 7's reward", replace(htao, reward="composite"), (None,) * 5),
         ("Q-routing", agents["q-routing"], (20.8, 15.4, 83.8, 6.0, 73.0)),
         ("Q-routing with MG-RAO", agents["q-routing-mg-rao"], (None,) * 5),
     ):
@@ -189,6 +191,12 @@ def compare_sensors(agents: dict[str, Any]) -> None:
     table("Stable sensor network", header, stable_rows)
     header = ["Agents", "% of utility lost", "Coverage %", "Coverage %, biased to quality"]
     table("Degraded sensor network", header, degraded_rows)
+
+    early, late = (final("sensors/stable", DEFAULTS["htao"], episodes=episodes) for episodes in (1000, 12_000))
+    first = initial("sensors/stable", DEFAULTS["htao"], "utility", 1000, 10)
+    header = ["Utility at 1,000 episodes", "At 12,000", "% kept", "% above its first ten episodes"]
+    lasting = [cell(early, digits=2), cell(late, digits=2), cell(100 * late / early), cell(gain(late, first))]
+    table("HTAO with the defaults", header, [lasting])
 
     rows = []
     for bias, path, distinct in (("energy", 2.50, 0.488), ("quality", 3.38, 0.552), ("distribution", 3.06, 0.572)):

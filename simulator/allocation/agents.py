@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simulator._checks import choice
 from simulator.allocation.settings import Settings
 
 
@@ -138,13 +139,18 @@ class Htao:
     tasks : AtaRia
         How each agent learns whether to measure, or whom to pass a task to.
     resources : MgRao or Uniform
-        How each sensor shares its resource among the demand points. The sink is its only parent.
+        How each sensor shares its resource among the demand points. Its parents are the sinks.
+    reward : {"path", "composite"}
+        Each task's utility rewards the agents on its own path. Or, as algorithm 7 is printed, it is divided by the
+        number of tasks and rewards every path of its composite task, once all are done.
     """
 
     tasks: AtaRia = AtaRia(alpha=0.3, epsilon=0.1)
     resources: MgRao | Uniform = MgRao(alpha=0.03)
+    reward: str = "path"
 
     def __post_init__(self) -> None:
+        choice("reward", self.reward, ("path", "composite"))
         if not isinstance(self.tasks, AtaRia):
             raise ValueError(f"tasks cannot be {self.tasks!r}; pass AtaRia(…)")
         _check_resources(self.resources)

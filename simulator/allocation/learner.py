@@ -17,6 +17,7 @@ from simulator.allocation.memory import (
     KNOWN,
     LINK,
     LINKED,
+    PROVIDE_INFO,
     Memory,
     count_ties,
     link,
@@ -189,6 +190,8 @@ def choose(memory: Memory, policy: Policy, turn: Turn, episode: int, random: np.
         index = draw_boltzmann(options, total if total > 0.0 else 1.0, random)  # temperature 1 on scores that sum to 1
     else:
         index = _best(options, random)
+    category = category_of(memory, options[index].action)
+    memory.actions[turn.agent, category] += category != EXEC  # which is counted where it is done, chosen or not
     return options[index].action
 
 
@@ -254,6 +257,7 @@ def _tell(memory: Memory, agent: int, random: np.ndarray) -> int:
     Where all agents ask, each answer displaces a random contact, and a name that nobody knows any longer is lost for
     good. Knowledge then drifts to a few names, as genes do in a small population. Those nearby keep all in circulation.
     """
+    memory.actions[agent, PROVIDE_INFO] += 1
     if memory.nearby.shape[1] and uniform(random) < NEARBY_SHARE:
         return memory.nearby[agent, integer(random, memory.nearby.shape[1])]
     slot = pick(memory.contacts[agent], KNOWN, LINKED, random)

@@ -16,6 +16,8 @@ from simulator.allocation.trends import new_trends
 
 EMPTY, REMEMBERED, KNOWN, LINKED = range(4)
 ALLOC, INFO, LINK, EXEC = range(4)  # EXEC has no target: its slot is 0
+ACTIONS = ("alloc", "info", "link", "exec", "provide_info")  # as they are counted
+PROVIDE_INFO = len(ACTIONS) - 1
 ABSENT = -1  # no agent, slot, action or task
 
 SLOTS_PER_KNOWN = 4
@@ -32,6 +34,7 @@ class Memory(NamedTuple):
     trends: np.ndarray
     clock: np.ndarray  # (agents,): how many rewards each has had
     nearby: np.ndarray  # (agents, any number): those in earshot, whom an agent can always tell of
+    actions: np.ndarray  # (agents, ACTIONS): how many each has taken
     neighbourhood: int
     knowledge: int
     forget_below: float  # infinite without SAS-KR
@@ -64,7 +67,10 @@ def new_memory(
     values = np.full((agents, task_types, EXEC * slots + 1), np.nan)
     clock = np.zeros(agents, np.int64)
     nearby = np.zeros((agents, 0), np.int64)
-    return Memory(contacts, values, new_trends(agents), clock, nearby, neighbourhood, knowledge, forget_below, n_prune)
+    actions = np.zeros((agents, len(ACTIONS)), np.int64)
+    return Memory(
+        contacts, values, new_trends(agents), clock, nearby, actions, neighbourhood, knowledge, forget_below, n_prune
+    )
 
 
 @inline

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simulator._jit import inline, jit
-from simulator._random import integer, new_state, uniform
+from simulator._random import exponential, integer, new_state, uniform
 from simulator._records import record
 from simulator.allocation.agents import Optimal, ResourceAgents
 from simulator.allocation.draws import CHOICES, EVENTS, abilities, subsets, world_generator
@@ -28,6 +28,8 @@ class World(NamedTuple):
     present: np.ndarray  # (parents,)
     demand: np.ndarray  # (task types,): the summed proportional values of this episode
     churn: float
+    temperature: float  # of the parents' exploration; infinite for an even chance
+    task_values: np.ndarray  # as `expected`: the absolute value that a parent has found
     events: np.ndarray
 
 
@@ -41,7 +43,7 @@ class ResourceEngine:
         parts = np.zeros((system.parents, system.composite_size), PART)
         composites = subsets(generator, system.composite_types, system.composite_size, system.task_types)
         parts["task"] = composites[np.arange(system.parents) % system.composite_types]
-        values = 1 - generator.random(parts.shape)
+        values: np.ndarray = np.asarray(1 - generator.random(parts.shape))
         parts["value"] = values / values.sum(axis=1, keepdims=True)
         self.demand = np.bincount(parts["task"].ravel(), parts["value"].ravel(), system.task_types)
 
@@ -60,6 +62,8 @@ class ResourceEngine:
             np.ones(system.parents, bool),
             np.zeros(system.task_types),
             system.churn,
+            system.parent_temperature or np.inf,
+            np.zeros((*parts.shape, system.children)),
             new_state(seed, EVENTS),
         )
         self.random = new_state(seed, CHOICES)
@@ -86,13 +90,26 @@ class ResourceEngine:
 
 
 @inline
-def _choose_child(expected: np.ndarray, random: np.ndarray) -> int:
+def _choose_child(world: World, expected: np.ndarray, task_values: np.ndarray, random: np.ndarray) -> int:
     best = integer(random, len(expected))
-    if uniform(random) >= PARENT_EPSILON:
-        for child in range(len(expected)):
-            if expected[child] > expected[best]:
-                best = child
-    return best
+    explores = uniform(random) < PARENT_EPSILON
+    if explores and world.temperature == np.inf:
+        return best
+    for child in range(len(expected)):
+        if expected[child] > expected[best]:
+            best = child
+    return draw_other(task_values, best, world.temperature, random) if explores else best
+
+
+@jit
+def draw_other(values: np.ndarray, best: int, temperature: float, random: np.ndarray) -> int:
+    """Draw any child but the best, in proportion to exp(value / temperature) (§10.5), by Gumbel's trick."""
+    chosen, highest = best, -np.inf
+    for child in range(len(values)):
+        score = values[child] - temperature * math.log(exponential(random))
+        if child != best and score > highest:
+            chosen, highest = child, score
+    return chosen
 
 
 @inline
@@ -101,13 +118,15 @@ def _run_composite(world: World, shares: Shares, parent: int, random: np.ndarray
     parts, composite = world.parts[parent], 0.0
     for index in range(len(parts)):
         part, expected = parts[index], world.expected[parent, index]
-        child = part.child = _choose_child(expected, random)
+        child = part.child = _choose_child(world, expected, world.task_values[parent, index], random)
         quality = math.sqrt(world.resources[child] * shares.weights[child, part.task])
         expected[child] += PARENT_ALPHA * (quality - expected[child])
         world.demand[part.task] += part.value
         composite += quality * part.value
     for index in range(len(parts)):
-        credit(shares, parts[index].child, parent, parts[index].task, composite * parts[index].value)
+        part, found = parts[index], world.task_values[parent, index]
+        found[part.child] += PARENT_ALPHA * (composite * part.value - found[part.child])
+        credit(shares, part.child, parent, part.task, composite * part.value)
     return composite
 
 

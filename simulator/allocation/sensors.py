@@ -1,4 +1,4 @@
-"""The sensor network, in which tasks are relayed: HTAO and Q-routing. The sink is the agent after the last sensor."""
+"""The sensor network, in which tasks are relayed: HTAO and Q-routing. The sinks are the agents after the sensors."""
 
 import math
 from dataclasses import astuple
@@ -24,7 +24,7 @@ from simulator.allocation.learner import (
     search,
     target,
 )
-from simulator.allocation.memory import ABSENT, ALLOC, EXEC, Memory, check_size, link, meet, release
+from simulator.allocation.memory import ABSENT, ACTIONS, ALLOC, EXEC, Memory, check_size, link, meet, release
 from simulator.allocation.objectives import battery_state, closeness, path_cost, resilience
 from simulator.allocation.systems import SensorNetwork
 from simulator.allocation.weights import Shares, credit, new_shares
@@ -41,6 +41,8 @@ HOP = record(agent="i8", action="i8")
 class Rules(NamedTuple):
     """The numbers of a `SensorNetwork`."""
 
+    sensors: int
+    rewards_all_paths: bool
     objectives: tuple[float, ...]  # cost, energy, distribution, quality
     composites: int
     transmit_cost: float
@@ -60,6 +62,7 @@ class World(NamedTuple):
     paths: Any  # HOP (demand points, hops + 1): the latest path of each task, padded with ABSENT
     visited: np.ndarray  # (agents,): who is on the path under way
     charges: np.ndarray  # (hops + 1,): scratch space
+    utilities: np.ndarray  # (demand points,): of the latest tasks; NaN for one that no sensor accepted
     rules: Rules
     events: np.ndarray
 
@@ -71,21 +74,22 @@ class SensorEngine:
 
     def __init__(self, system: SensorNetwork, agents: SensorAgents, seed: int) -> None:
         generator = world_generator(seed)
-        positions = np.vstack([_points(system.sensors, 0.0, generator), system.sink])
+        field = _points(system.sensors, 0.0, generator)
+        positions = np.vstack([field, system.sink])
         demand = _points(system.demand_points, 0.3, generator)
-        sensors = len(positions) - 1
+        sensors, everyone = len(field), len(positions)
         if isinstance(agents, Htao):
-            check_size(sensors + 1, sensors, system.knowledge, len(demand))
-            known = _first_contacts(positions, system.knowledge, generator)
+            check_size(everyone, sensors, system.knowledge, len(demand))
+            known = _first_contacts(positions, sensors, system.knowledge, generator)
             self.memory, self.policy = new_learners(agents.tasks, known, sensors, len(demand), system.neighbourhood)
             self.memory = self.memory._replace(nearby=known)
         else:
-            check_size(sensors + 1, sensors, sensors, len(demand), "use Htao, which does not link every pair")
-            known = np.where(np.eye(sensors + 1, sensors), ABSENT, np.arange(sensors))
+            check_size(everyone, sensors, sensors, len(demand), "use Htao, which does not link every pair")
+            known = np.where(np.eye(everyone, sensors), ABSENT, np.arange(sensors))
             self.memory, self.policy = new_learners(agents, known, sensors, len(demand), sensors)
-        self.shares = new_shares(agents.resources, sensors, 1, len(demand))
+        self.shares = new_shares(agents.resources, sensors, everyone - sensors, len(demand))
 
-        nodes = np.zeros(sensors + 1, NODE)
+        nodes = np.zeros(everyone, NODE)
         nodes["x"], nodes["y"], nodes["charge"] = *positions.T, 1.0
         longest = min(system.max_hops, sensors) + 1
         paths = np.full((len(demand), longest), ABSENT, HOP)
@@ -93,9 +97,10 @@ class SensorEngine:
             nodes,
             demand,
             paths,
-            np.zeros(sensors + 1, bool),
+            np.zeros(everyone, bool),
             np.zeros(longest),
-            _rules(system),
+            np.zeros(len(demand)),
+            _rules(system, sensors, isinstance(agents, Htao) and agents.reward == "composite"),
             new_state(seed, EVENTS),
         )
         self.random = new_state(seed, CHOICES)
@@ -107,7 +112,7 @@ class SensorEngine:
     def history(self, tallies: np.ndarray) -> dict[str, np.ndarray]:
         """Turn tallies into measures."""
         tasks, completed = self.world.rules.composites * len(self.world.demand), tallies["completed"].clip(1)
-        coverage, availability = tallies["covered"] / tasks, tallies["working"] / (len(self.world.nodes) - 1)
+        coverage, availability = tallies["covered"] / tasks, tallies["working"] / self.world.rules.sensors
         return {
             "utility": tallies["utility"],
             "quality": tallies["quality"] / tasks,
@@ -125,6 +130,9 @@ class SensorEngine:
         nodes = self.world.nodes
         return {
             **{name: ("node", nodes[name].copy()) for name in ("x", "y", "charge", "failed", "executed", "relayed")},
+            "is_sink": ("node", np.arange(len(nodes)) >= self.world.rules.sensors),
+            "actions": (("node", "action"), self.memory.actions.copy()),
+            "action": ("action", list(ACTIONS)),
             "weights": (("sensor", "demand_point"), self.shares.weights),
             "demand_x": ("demand_point", self.world.demand[:, 0]),
             "demand_y": ("demand_point", self.world.demand[:, 1]),
@@ -137,18 +145,20 @@ def _points(given: object, low: float, generator: np.random.Generator) -> np.nda
     return generator.uniform(low, 1, (given, 2)) if isinstance(given, int) else np.array(given)
 
 
-def _first_contacts(positions: np.ndarray, knowledge: int, generator: np.random.Generator) -> np.ndarray:
+def _first_contacts(positions: np.ndarray, sensors: int, knowledge: int, generator: np.random.Generator) -> np.ndarray:
     """Draw whom each agent knows, favouring sensors nearby: a weighted sample by Gumbel's trick."""
     known = np.empty((len(positions), knowledge), np.int64)
     for agent, position in enumerate(positions):
-        keys = np.hypot(*(positions[:-1] - position).T) / LINK_RANGE - generator.gumbel(size=len(positions) - 1)
+        keys = np.hypot(*(positions[:sensors] - position).T) / LINK_RANGE - generator.gumbel(size=sensors)
         keys[agent : agent + 1] = np.inf
         known[agent] = np.argsort(keys)[:knowledge]
     return np.where(known == np.arange(len(positions))[:, None], ABSENT, known)
 
 
-def _rules(system: SensorNetwork) -> Rules:
+def _rules(system: SensorNetwork, sensors: int, rewards_all_paths: bool) -> Rules:
     return Rules(
+        sensors=sensors,
+        rewards_all_paths=rewards_all_paths,
         objectives=astuple(system.objectives),
         composites=system.composites,
         transmit_cost=system.transmit_cost,
@@ -173,7 +183,7 @@ def _separation(world: World, agent: int, other: int) -> float:
 
 @inline
 def _spend(world: World, agent: int, energy: float) -> None:
-    if agent < len(world.nodes) - 1:
+    if agent < world.rules.sensors:
         world.nodes[agent].charge -= energy
 
 
@@ -182,7 +192,7 @@ def _reconnect(world: World, memory: Memory, agent: int, action: int, random: np
     """Replace a last neighbour that has failed by the nearest working sensor, if there is one."""
     release(memory, agent, action % memory.contacts.shape[1])
     nearest, shortest = ABSENT, np.inf
-    for other in range(len(world.nodes) - 1):
+    for other in range(world.rules.sensors):
         if other != agent and not world.nodes[other].failed and _separation(world, agent, other) < shortest:
             nearest, shortest = other, _separation(world, agent, other)
     if nearest != ABSENT:
@@ -220,9 +230,9 @@ def _act(world: World, memory: Memory, policy: Policy, turn: Turn, episode: int,
 
 
 @jit
-def route(world: World, memory: Memory, policy: Policy, task: int, episode: int, random: np.ndarray) -> int:
-    """Pass a task from the sink to its executor, record its path, and count the hops: 0 if no sensor accepts it."""
-    path, agent, hops = world.paths[task], len(world.nodes) - 1, 0
+def route(world: World, memory: Memory, policy: Policy, sink: int, task: int, episode: int, random: np.ndarray) -> int:
+    """Pass a task from a sink to its executor, record its path, and count the hops: 0 if no sensor accepts it."""
+    path, agent, hops = world.paths[task], sink, 0
     while True:
         world.visited[agent] = True
         action = ABSENT
@@ -275,7 +285,7 @@ def _measure(world: World, shares: Shares, task: int, path: Any, tally: Any) -> 
 @inline
 def _begin_episode(world: World, episode: int) -> None:
     """Recharge the batteries, and perhaps let one working sensor fail."""
-    rules, sensors, working = world.rules, world.nodes[:-1], 0
+    rules, sensors, working = world.rules, world.nodes[: world.rules.sensors], 0
     for index in range(len(sensors)):
         sensors[index].busy = False
         if not sensors[index].failed:
@@ -289,25 +299,50 @@ def _begin_episode(world: World, episode: int) -> None:
                 skip -= 1
 
 
+@inline
+def _reward_path(memory: Memory, policy: Policy, task: int, path: Any, reward: float) -> None:
+    """An action whose slot has gone to another contact meanwhile is passed over."""
+    for hop in range(len(path)):
+        agent, action = path[hop].agent, path[hop].action
+        if agent == ABSENT:
+            return
+        if category_of(memory, action) == EXEC or target(memory, agent, action) == path[hop + 1].agent:
+            complete(memory, policy, agent, task, action, reward)
+
+
+@inline
+def _reward_all_paths(world: World, memory: Memory, policy: Policy) -> None:
+    """Algorithm 7, lines 18 to 24."""
+    for utility in world.utilities:
+        for task in range(len(world.demand)):
+            if not (math.isnan(utility) or math.isnan(world.utilities[task])):
+                _reward_path(memory, policy, task, world.paths[task], utility / len(world.demand))
+
+
 @jit
 def _advance(
     world: World, memory: Memory, policy: Policy, shares: Shares, tallies: Any, first: int, random: np.ndarray
 ) -> None:
     """Route each task, and give its utility to every agent on its path and to its executor's resource model."""
-    sink = len(world.nodes) - 1
+    rules = world.rules
     for index in range(len(tallies)):
-        tally = tallies[index]
-        _begin_episode(world, first + index)
-        for _ in range(world.rules.composites):
+        tally, episode = tallies[index], first + index
+        _begin_episode(world, episode)
+        for composite in range(episode * rules.composites, (episode + 1) * rules.composites):
+            parent = composite % (len(world.nodes) - rules.sensors)
             for task in range(len(world.demand)):
-                hops = route(world, memory, policy, task, first + index, random)
+                hops = route(world, memory, policy, rules.sensors + parent, task, episode, random)
+                world.utilities[task] = np.nan
                 if hops:
                     path = world.paths[task, : hops + 1]
-                    utility = _measure(world, shares, task, path, tally)
-                    for hop in range(len(path)):
-                        complete(memory, policy, path[hop].agent, task, path[hop].action, utility)
-                    credit(shares, path[hops].agent, sink, task, utility)
-        for sensor in range(sink):
+                    utility = world.utilities[task] = _measure(world, shares, task, path, tally)
+                    memory.actions[path[hops].agent, EXEC] += 1
+                    if not rules.rewards_all_paths:
+                        _reward_path(memory, policy, task, path, utility)
+                    credit(shares, path[hops].agent, parent, task, utility)
+            if rules.rewards_all_paths:
+                _reward_all_paths(world, memory, policy)
+        for sensor in range(rules.sensors):
             if not world.nodes[sensor].failed:
                 tally.energy += world.nodes[sensor].charge
                 tally.working += 1

@@ -122,6 +122,9 @@ class ResourceSystem(Settings):
         Kinds of composite task, dealt among the parents, and atomic tasks in each.
     churn : float
         The chance that a parent leaves or rejoins in each episode.
+    parent_temperature : float, optional
+        A parent that explores then draws among its other children by Boltzmann selection on the tasks' values
+        (§10.5). By default it draws evenly among all.
     """
 
     parents: int = 10
@@ -130,9 +133,12 @@ class ResourceSystem(Settings):
     composite_types: int = 10
     composite_size: int = 5
     churn: float = 0.0
+    parent_temperature: float | None = None
 
     def __post_init__(self) -> None:
         self._counts("parents", "children", "task_types", "composite_types", "composite_size")
+        if self.parent_temperature is not None:
+            self._numbers("parent_temperature", high=np.inf, ends="(]")
         self._numbers("churn")
         _check_composite_size(self.composite_size, self.task_types)
 
@@ -171,7 +177,7 @@ class Objectives(Settings):
 class SensorNetwork(Settings):
     """Solar-powered sensors on the unit square that take measurements for a sink (Creech, chapter 12).
 
-    Energy is in units of a full battery. The sink is mains-powered and takes no measurements.
+    Energy is in units of a full battery. A sink is mains-powered and takes no measurements.
 
     Parameters
     ----------
@@ -179,8 +185,8 @@ class SensorNetwork(Settings):
         Their positions, or how many to scatter over the square.
     demand_points : int or array_like, shape (n, 2)
         Where measurements are wanted, or how many such places to scatter over [0.3, 1]².
-    sink : (float, float)
-        Its position.
+    sink : (float, float) or array_like, shape (n, 2)
+        Its position, or those of several, which take the composite tasks in turn.
     objectives : Objectives
         What a task's utility is made of.
     composites : int
@@ -205,7 +211,7 @@ class SensorNetwork(Settings):
 
     sensors: int | ArrayLike = 25
     demand_points: int | ArrayLike = 10
-    sink: tuple[float, float] = (0.1, 0.1)
+    sink: ArrayLike = (0.1, 0.1)
     objectives: Objectives = Objectives()
     composites: int = 3
     neighbourhood: int = 3
@@ -222,7 +228,8 @@ class SensorNetwork(Settings):
     def __post_init__(self) -> None:
         sensors = self._check_points("sensors")
         self._check_points("demand_points")
-        self._store("sink", unit_table("sink", [self.sink], columns=2)[0])
+        sinks = unit_table("sink", np.atleast_2d(np.array(self.sink, dtype=object)), columns=2)
+        self._store("sink", sinks if len(sinks) > 1 else sinks[0])
         if not isinstance(self.objectives, Objectives):
             raise ValueError(
                 f"objectives must be an Objectives, got {self.objectives!r}; pass "

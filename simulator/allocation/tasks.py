@@ -24,7 +24,7 @@ from simulator.allocation.learner import (
     search,
     target,
 )
-from simulator.allocation.memory import ABSENT, ALLOC, LINKED, Memory, check_size
+from simulator.allocation.memory import ABSENT, ACTIONS, ALLOC, EXEC, LINKED, Memory, check_size
 from simulator.allocation.neighbourhoods import best_neighbourhood, biased_neighbourhood
 from simulator.allocation.systems import TaskSystem
 
@@ -111,6 +111,8 @@ class TaskEngine:
         return {
             "quality": (("child", "task_type"), self.world.quality),
             "completed": ("child", self.world.children["completed"].copy()),
+            "actions": (("agent", "action"), self.memory.actions.copy()),
+            "action": ("action", list(ACTIONS)),
             "agenda": (("step", "parent"), self.world.agenda),
             "neighbours": (("parent", "link"), neighbours[:, : self.memory.neighbourhood]),
         }
@@ -194,6 +196,7 @@ def _advance(world: World, memory: Memory, policy: Policy, tallies: Any, first: 
                     quality = world.quality[child, task] / (1 + CROWDING * (world.children[child].load - 1))
                     complete(memory, policy, children + parent, task, action, quality)
                     world.children[child].completed += 1
+                    memory.actions[child, EXEC] += 1
                     tally.utility += quality
                     tally.completed += 1
             for child in range(children):

@@ -52,7 +52,7 @@ def count_work(learners: Learners, queues: Any, lane: int, jobs: int, now: float
 
 
 @inline
-def review(learners: Learners, queues: Any, lane: int, now: float) -> None:
+def review(learners: Learners, queues: Any, lane: Any, now: float) -> None:
     """Move the cost of the way on from `lane` towards that of its best arcs at present."""
     place, total = learners.places[lane], 0.0
     count_work(learners, queues, lane, 0, now)

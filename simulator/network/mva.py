@@ -2,6 +2,7 @@
 
 import decimal
 import math
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,8 @@ def _recursion(demands: np.ndarray, servers: np.ndarray, population: np.ndarray)
     with decimal.localcontext(prec=digits):
         work = np.vectorize(decimal.Decimal, [object])(demands)
         counts = servers.tolist()
-        queues, chances = {}, {}  # by population: each node's mean jobs, and its chances of 0 … servers − 1 jobs
+        queues: dict[Any, Any] = {}  # by population: each node's mean jobs
+        chances: dict[Any, Any] = {}  # and its chances of 0 … servers − 1 jobs
         for present in np.ndindex(*(population + 1)):
             fewer = {row: (*present[:row], jobs - 1, *present[row + 1 :]) for row, jobs in enumerate(present) if jobs}
             stays = {

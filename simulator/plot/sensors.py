@@ -45,9 +45,10 @@ def sensor_field(run: Run, *, ax: Axes | None = None) -> Axes:
         LineCollection(gaps, colors=VERMILION, linewidths=1, linestyles=":", zorder=1, label="measured for")
     )
     ax.scatter(demand[:, 0], demand[:, 1], marker="*", s=90, color=VERMILION, zorder=3, label="demand point")
-    ax.scatter(positions[-1, 0], positions[-1, 1], marker="s", s=70, color="black", zorder=3, label="sink")
+    is_sink = field["is_sink"].values
+    ax.scatter(positions[is_sink, 0], positions[is_sink, 1], marker="s", s=70, color="black", zorder=3, label="sink")
 
-    sensors, failed = field.isel(node=slice(-1)), field["failed"].values[:-1]
+    sensors, failed = field.isel(node=~is_sink), field["failed"].values[~is_sink]
     working = sensors.isel(node=~failed)
     areas = (20 + 160 * working["executed"] / max(int(sensors["executed"].max()), 1)) * min(
         1, (50 / len(failed)) ** 0.5

@@ -55,7 +55,7 @@ def _compiled(function: Callable[[Decision], int]) -> Any:
         for _ in range(_DECISIONS_PER_CALL):
             agent = learners.agents[settings.asker]
             lane, options = system.lanes[agent.lane], targets[agent.first_arc : agent.first_arc + agent.degree]
-            place = np.int64(lane.node), np.int64(lane.job_class)
+            place: tuple[Any, Any] = np.int64(lane.node), np.int64(lane.job_class)
             choice = choose(Decision(system.clock[0].now, *place, options, jobs, servers, settings.chance, memory))
             for position in range(len(options)):
                 if options[position] == choice:

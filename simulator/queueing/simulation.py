@@ -153,7 +153,8 @@ class Simulation:
         assert self.features
         clock = self.system.clock[0]
         searched = self.features.stations["search"]
-        names = [repr(self.network.names[node]) for node in np.flatnonzero(searched == searched[clock["deadlocked"]])]
+        stuck = np.flatnonzero(searched == searched[clock["deadlocked"]])
+        names = [repr(self.network.names[node]) for node in stuck.tolist()]
         return DeadlockError(
             f"deadlock at time {clock['now']:.6g}: {', '.join(names)} are full, and every server there holds a job "
             'that waits for another of them; give one more room, or when_full="lose"'
@@ -176,8 +177,9 @@ def _check_clock(network: Network, until: float) -> None:
     if np.any(service[entering] < shortest):
         ways = np.where(entering, accumulate(lanes.routing, service), np.inf)
         if ways.min() < shortest:
+            name = network.names[int(ways.argmin()) % network.nodes]
             raise ValueError(
-                f"jobs that enter at {network.names[ways.argmin() % network.nodes]!r} are served in {ways.min():.3g}, "
+                f"jobs that enter at {name!r} are served in {ways.min():.3g}, "
                 f"but by until={until:g} the clock moves in steps of {np.spacing(until):.3g}; shorten the run"
             )
 

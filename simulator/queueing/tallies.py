@@ -81,7 +81,7 @@ def leave(system: System, job: Any, outcome: int, now: float, was_let_in: bool) 
         entry.measured += 1
         entry.response_time += time
         entry.wait += job.waited
-        size = max((np.float64(time).view(np.int64) >> _DROPPED_BITS) - clock.first_bin, 0)  # type: ignore[type-var]
+        size = max((np.float64(time).view(np.int64) >> _DROPPED_BITS) - clock.first_bin, 0)
         system.bins[system.lanes[job.entry].job_class, size, 0] += 1.0
         system.bins[system.lanes[job.entry].job_class, size, 1] += time
 

@@ -24,7 +24,7 @@ def automatic_warmup(
     for seed in seeds:
         simulation = Simulation(network, agents, seed, ends, max_jobs=max_jobs)
         readings = (job_time(simulation.system) for _ in simulation.intervals())
-        totals += np.array([reading if is_closed else reading.sum(keepdims=True) for reading in readings])  # type: ignore[assignment]
+        totals += np.array([reading if is_closed else reading.sum(keepdims=True) for reading in readings])
     return until * truncation(np.diff(totals, axis=0, prepend=0)) / BATCHES
 
 

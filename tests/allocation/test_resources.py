@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
+from simulator._random import new_state
 from simulator.allocation import SYSTEMS, MgRao, Optimal, ResourceSystem, Uniform, simulate
+from simulator.allocation.resources import draw_other
 from simulator.allocation.weights import credit, new_shares
 
 
@@ -58,3 +60,15 @@ def test_parents_learn_to_use_the_richest_child():
 def test_parents_leave_and_rejoin_at_the_stated_rate():
     history = simulate(ResourceSystem(parents=2000, churn=0.25), Uniform(), episodes=6, seed=0).history
     assert history["availability"].values == pytest.approx((1 + 0.5 ** np.arange(6)) / 2, abs=4 * 0.5 / np.sqrt(2000))
+
+
+def test_an_exploring_parent_draws_its_other_children_by_boltzmann_selection():
+    random, values = new_state(0), np.array([0.1, 0.9, 0.3, 0.2])
+    counts = np.bincount([draw_other(values, 1, 0.1, random) for _ in range(5000)])
+    weights = np.exp(values[[0, 2, 3]] / 0.1)
+    assert counts[1] == 0 and stats.chisquare(counts[[0, 2, 3]], 5000 * weights / weights.sum()).pvalue > 0.001
+    even, cold = (
+        simulate(ResourceSystem(children=3, parent_temperature=temperature), MgRao(), episodes=50, seed=0).summary
+        for temperature in (None, 0.01)
+    )
+    assert even["bound"] == cold["bound"] and even["utility"] != cold["utility"]

@@ -5,7 +5,18 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from simulator.allocation import SYSTEMS, Htao, Objectives, QRouting, ResourceSystem, SensorNetwork, Uniform, simulate
+from simulator.allocation import (
+    SYSTEMS,
+    AtaRia,
+    Htao,
+    Objectives,
+    QRouting,
+    ResourceSystem,
+    SensorNetwork,
+    Uniform,
+    simulate,
+)
+from simulator.allocation.run import start
 from simulator.plot.sensors import sensor_field
 
 
@@ -46,6 +57,24 @@ def test_htao_gains_fifteen_percent_over_its_start():
     runs = [simulate(SensorNetwork(), Htao(), episodes=1000, seed=seed) for seed in range(60)]
     gains = [run.summary["utility"] / float(run.history["utility"][:10].mean()) - 1 for run in runs]
     assert np.mean(gains) > 0.15 + 2 * stats.sem(gains)
+
+
+def test_sinks_take_turns_and_every_action_is_counted():
+    run = simulate(SensorNetwork(sink=[(0, 0), (1, 1)]), Htao(), episodes=200, warmup=0, seed=0)
+    actions, sinks = run.nodes["actions"], run.nodes["is_sink"]
+    assert (actions[sinks].sel(action="alloc") >= 3000).all() and actions[sinks].sel(action="exec").sum() == 0
+    assert actions.sel(action="exec").sum() == 6000 and (actions.sel(action="exec") == run.nodes["executed"]).all()
+    assert (actions.sel(action="alloc") >= run.nodes["relayed"]).all()
+    assert 0.9 < actions.sel(action="provide_info").sum() / actions.sel(action="info").sum() <= 1
+    assert run.nodes["charge"][sinks].values.tolist() == [1, 1] and run.nodes["path"][0, 0] == 26
+    assert len(sensor_field(run, ax=Figure().add_subplot()).collections[3].get_offsets()) == 2
+
+
+def test_algorithm_7s_reward_is_shared_by_all_paths():
+    lone = SensorNetwork(sensors=[(0.5, 0.5)], demand_points=2, composites=1, neighbourhood=1, knowledge=1)
+    engine = start(lone, Htao(tasks=AtaRia(alpha=0.5, epsilon=0), reward="composite"), 0)
+    engine.advance(np.zeros(1, engine.tally), 0)
+    np.testing.assert_allclose(engine.memory.values[1, :, 0], engine.world.utilities.mean() / 2)
 
 
 def test_htao_lasts():
