@@ -30,7 +30,8 @@ def simulate(a, b, seed):
 study = rsm.Study(simulate, {"a": (0, 1), "b": (0, 1)}, budget=100, round_size=8)
 """
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-LONGEST_LIFE = 6.0  # seconds before the signal; the first half covers imports, the replay and the cluster's start
+LONGEST_LIFE = 4.0  # seconds before a signal
+EARLY = 0.2  # of the drivers are struck from their start; the others' clock begins with their first child
 PATIENCE = 20.0  # seconds for every process to go
 
 
@@ -51,20 +52,34 @@ def finished(out: Path) -> dict[int, Run]:
     return {run.id: run for run in stored[1].runs if run.status != "pending"} if stored else {}
 
 
+def has_ended(out: Path) -> bool:
+    stored = Store(out).read() if out.is_dir() else None
+    return bool(stored and stored[1].rounds and stored[1].rounds[-1].kind == "stop")
+
+
+def children(driver: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        return [child for child in psutil.Process(driver.pid).children() if "workers.child" in str(child.cmdline())]
+    return []
+
+
 def results(runs: dict[int, Run]) -> dict[int, tuple]:
     return {number: (run.x, run.seed, run.status, run.responses) for number, run in runs.items()}
 
 
 def strike(driver: subprocess.Popen[bytes], rng: random.Random, counts: Counter[str]) -> None:
     """Signal children at random moments, until it is the driver's turn or the study ends."""
+    is_early = rng.random() < EARLY
+    while not is_early and driver.poll() is None and not children(driver):
+        time.sleep(0.1)
     while True:
         with contextlib.suppress(subprocess.TimeoutExpired):
             driver.wait(rng.uniform(0, LONGEST_LIFE))
             return
         chosen = rng.choice(SIGNALS)
         with contextlib.suppress(psutil.Error):
-            children = [child for child in psutil.Process(driver.pid).children() if "child" in child.cmdline()[-1]]
-            victim = rng.choice(children) if children and rng.random() < 0.6 else driver
+            victims = children(driver)
+            victim = rng.choice(victims) if victims and rng.random() < 0.5 else driver
             victim.send_signal(chosen)
             counts[f"{'driver' if victim is driver else 'child'} {chosen.name}"] += 1
             if victim is driver:
@@ -81,10 +96,10 @@ def main(kills: str = "100") -> None:
         cost = runpy.run_path(str(script))["cost"]
         start(undisturbed := Path(name, "undisturbed")).wait()
         while counts.total() < int(kills):
-            out, before, status = Path(name, f"study{studies}"), {}, None
-            while status != 0:
-                strike(driver := start(out), rng, counts)
-                status, deadline = driver.returncode, time.monotonic() + PATIENCE
+            out, before = Path(name, f"study{studies}"), {}
+            while not has_ended(out):
+                strike(start(out), rng, counts)
+                deadline = time.monotonic() + PATIENCE
                 while processes(out) and time.monotonic() < deadline:
                     time.sleep(0.1)
                 now = finished(out)
