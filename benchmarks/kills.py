@@ -110,6 +110,7 @@ def main(kills: str = "100") -> None:
             faults["runs failed or misfiled"] += sum(stored != truth for stored, truth in truths)
             faults["studies with other runs"] += results(before) != results(finished(undisturbed))
             studies += 1
+            faults.update(run.message for run in before.values() if run.message)
     print(f"{counts.total()} signals in {studies} studies: {dict(sorted(counts.items()))}\n{dict(faults)}")
 
 

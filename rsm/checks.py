@@ -1,5 +1,6 @@
 """Checks of what users pass in, and the array type that they give."""
 
+import shlex
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,22 @@ def as_runs(X: Any, y: Any) -> tuple[list[str], Array, Array]:
     if len(set(names)) < len(names):
         raise InputError(f"X's columns need different names, got {names}")
     return names, points, values
+
+
+def by_name(X: Any, names: list[str]) -> Any:
+    """A DataFrame's columns by name, in the model's order. Anything else goes by position."""
+    if not hasattr(X, "columns"):
+        return X
+    labels = {str(label): label for label in X.columns}
+    if missing := [name for name in names if name not in labels]:
+        raise InputError(f"X has no column {missing[0]!r}; the model needs {', '.join(names)}")
+    return X[[labels[name] for name in names]]
+
+
+def option(name: str, value: object) -> str:
+    """An option with a value, as the command line and as Python take it."""
+    text = ",".join(value) if isinstance(value, list) else str(value)
+    return f"--{name.replace('_', '-')} {shlex.quote(text)} (in Python, {name}={value!r})"
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """`rsm.fit`: the findings of runs made elsewhere."""
 
 import json
+import keyword
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,7 +16,7 @@ from rsm.model.sites import collapse
 from rsm.planning.problem import GOALS
 from rsm.planning.question import checked_constraints, checked_objectives
 from rsm.result import Result
-from rsm.runs import columns, tables
+from rsm.runs import columns, roles, tables
 from rsm.runs.runs import Runs, check_names
 from rsm.space.coding import Coding, Factors, declarations
 from rsm.space.space import Space
@@ -32,6 +33,9 @@ def fit(
     log: Sequence[str] = (),
     integer: Sequence[str] = (),
     block: str | None = None,
+    standard_error: str | None = None,
+    status: Mapping[str, Any] | None = None,
+    step: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Result:
@@ -40,13 +44,13 @@ def fit(
     Parameters
     ----------
     table
-        A DataFrame, a Dataset, a mapping of columns, or the path of a CSV file. One row is one run.
+        A DataFrame, a Dataset, a mapping of columns, or the path of a CSV, Excel or Parquet file. One row is one run.
     response
         The column to model, or a mapping of up to four columns to their goals. A run in which one is empty
         counts as failed.
     factors
         Column names, or a mapping as a `Study` takes it. The default is a study's own factors, or else every other
-        column. A column of text is a choice.
+        column. A column of text is a choice, and columns that add to 1 are a mixture.
     goal
         ``"minimize"``, ``"maximize"``, or ``None`` for both extremes.
     constraints, where
@@ -55,6 +59,13 @@ def fit(
         The factors that have a log scale, and those that take whole numbers.
     block
         A column that labels batches of runs which may differ by a constant. Results are for the first label in order.
+    standard_error
+        The column that holds each run's own standard error of the (first) response.
+    status
+        A column that says how runs ended, and the value or values that mean well, as ``{"exit": 0}``. The default
+        knows the usual names and words.
+    step
+        A column of time steps, where each run has several rows. Only its last one counts.
     decimal, encoding
         For a CSV file: its decimal mark, where the numbers leave that open, and its encoding.
     """
@@ -71,28 +82,53 @@ def fit(
     target, block = columns.find(frame, response), block and columns.find(frame, block)
     further = {columns.find(frame, name): its_goal for name, its_goal in further.items()}
     bounds = {columns.find(frame, name): pair for name, pair in bounds.items()}
-    responses = [target, *further, *bounds]
-    declared = _declared(frame, factors, [*responses, block])
+    standard_error, step = (name and columns.find(frame, name) for name in (standard_error, step))
+    responses = [target, *further, *bounds, *filter(None, [standard_error])]
+    taken = [*responses, block, step]
+    declared = _declared(frame, factors)
+    statuses = roles.statuses(frame, [*taken, *declared], status)
+    names = [name for name in frame.columns if name in declared] or roles.settings_columns(frame, [*taken, *statuses])
+    if step:
+        clock = columns.numbers(frame, step, decimal or columns.decimal_mark(frame, [step]))
+        frame = frame[roles.last_steps(frame, names, clock)]
+    else:
+        roles.check_rows_are_runs(frame, names, factors is None, taken)
+    if factors is None:
+        declared = dict.fromkeys(roles.other_columns(frame, [*taken, *statuses]))
     check_names(list(declared), responses)
-    settings, values = tables.read(frame, declared, responses, decimal)
+    failures = roles.failures(frame, statuses)
+    if (failures != "").all():
+        raise InputError(f"no run ended well: {failures[0]}; say what does with --status (in Python, status=)")
+    unset = (failures != "") & (frame[names].isna() | (frame[names].astype(object) == "")).any(axis=1).to_numpy()
+    notes = [f"{unset.sum():,} failed runs lack their settings, and are left out."] * bool(unset.any())
+    frame, failures = frame[~unset], failures[~unset]
+    settings, values = tables.read(frame, declared, responses, decimal, failures)
+    if standard_error:
+        _check_errors(frame, standard_error, values[standard_error], np.isfinite(values[target]))
     good = np.isfinite(list(values.values())).all(0)
     if not good.any():
         raise InputError(f"no run has a value for {' and '.join(map(repr, values))}; fill in that column")
-    notes = []
+    rules = tables.listed(where or ())
     if not isinstance(factors, Mapping):
         varying = {name: column for name, column in settings.items() if len(set(column[good])) > 1}
         if not varying:
             raise InputError("no factor varies between the runs that have a result; add runs at other settings")
-        notes = [f"{name} never varies, so it is left out." for name in settings if name not in varying]
+        notes += [f"{name} never varies, so it is left out." for name in settings if name not in varying]
         logged, whole = ({columns.find(frame, name) for name in tables.listed(names)} for names in (log, integer))
         declared = {n: tables.spanning(frame, n, column, n in logged, n in whole) for n, column in varying.items()}
+        mixtures = roles.mixtures(varying)
+        if factors is None:
+            roles.check_no_copies(varying, [name for parts, _ in mixtures for name in parts])
+        for parts, total in mixtures if not any("==" in str(rule) for rule in rules) else []:
+            rules.append(f"{' + '.join(map(_in_a_rule, parts))} == {total}")
+            notes.append(f"{', '.join(parts)} add to {total} in every row, so they are taken as a mixture.")
     elif log or integer:
         raise InputError("these factors come with their scales; drop log= and integer=, or list factors by name")
-    space = Space(declared, where or ())
+    space = Space(declared, rules)
     for name, axis in space.axes.items():
         if axis.scale.log and len(bad := np.flatnonzero(settings[name] <= 0)):
             raise InputError(f"{columns.place(frame, bad[0])}: log factor {name!r} needs a value > 0")
-    runs = Runs(space, tables.as_rows(frame, space, settings, values))
+    runs = Runs(space, tables.as_rows(frame, space, settings, values, failures))
     if not (good := runs.good(target)).any():
         raise InputError("no run with a result has the levels and fixed values that the factors name; check those")
     collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
@@ -102,13 +138,25 @@ def fit(
         goal,
         bounds,
         further=further,
+        standard_error=standard_error,
         blocks=_blocks(frame, block) if block else None,
         notes=notes,
         place=partial(columns.place, frame),
     )
 
 
-def _declared(frame: pd.DataFrame, factors: Any, taken: list[str | None]) -> dict[str, Any]:
+def _in_a_rule(name: str) -> str:
+    return name if name.isascii() and name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
+
+
+def _check_errors(frame: pd.DataFrame, name: str, errors: np.ndarray, needed: np.ndarray) -> None:
+    if len(bad := np.flatnonzero(needed & ~(np.isfinite(errors) & (errors >= 0)))):
+        raise InputError(
+            f"{columns.place(frame, bad[0])}, column {name!r}: a standard error must be 0 or more, got {errors[bad[0]]}"
+        )
+
+
+def _declared(frame: pd.DataFrame, factors: Any) -> dict[str, Any]:
     """By column. ``None`` stands for a factor that is to span its column."""
     given: dict[str, Any]
     if isinstance(factors, Mapping):
@@ -116,7 +164,7 @@ def _declared(frame: pd.DataFrame, factors: Any, taken: list[str | None]) -> dic
         names = [name if name in coding.fixed else columns.find(frame, name) for name in factors]
         given = dict(zip(names, coding.declared.values(), strict=True))
     else:
-        chosen = tables.other_columns(frame, taken) if factors is None else tables.listed(factors)
+        chosen = [] if factors is None else tables.listed(factors)
         given = dict.fromkeys(names := [columns.find(frame, name) for name in chosen])
     if len(given) < len(names):
         raise InputError(f"a factor is named twice in {', '.join(names)}; name each once")

@@ -11,6 +11,7 @@ import xarray as xr
 from rsm.analysis.front import confirmed_front, predicted_front
 from rsm.analysis.gain import gain
 from rsm.analysis.grids import Grid, predictions, surface
+from rsm.analysis.leeway import Leeway, leeways, margin_of, usual_loss
 from rsm.analysis.local import LocalQuadratics, PosteriorCanonical
 from rsm.analysis.models import Models
 from rsm.analysis.optimum import Comparison, Optimum, support
@@ -113,6 +114,23 @@ class Analyses(Models):
         """
         best, sign = self._best, self._require_aim().sign
         return replace(best, gap=gap(self._sharpened, sign, self.space.locate(best.x)), gain=self._gain(best, sign))
+
+    @cached_property
+    def usual_loss(self) -> float:
+        """How far the response at a typical setting is from that at the optimum."""
+        return usual_loss(self.knowledge, self.anchor)
+
+    @cached_property
+    def margin(self) -> float:
+        """The loss that counts as none: a study's tolerance, or else about the doubt in the answer."""
+        best, tolerance = self.optimum, self.study and self.study.tolerance
+        return tolerance or margin_of(max(best.gap or 0, (best.interval[1] - best.interval[0]) / 2), self.usual_loss)
+
+    @cached_property
+    @one_thread
+    def leeway(self) -> dict[str, Leeway]:
+        """For each factor, the values that do as well as the optimum's, to within `margin`."""
+        return leeways(self._sharpened, self._require_aim().sign, self.anchor, self.margin)
 
     @cached_property
     def _sharpened(self) -> Knowledge:
@@ -235,9 +253,11 @@ class Analyses(Models):
     def canonical(self, region: Ranges | None = None) -> PosteriorCanonical:
         """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``.
 
-        It is of the numeric factors, at the optimum's levels and within the rules.
+        It is of the numeric factors, at the optimum's levels and within the rules. Its ``kind`` is that of the factors
+        that matter there.
         """
-        return self._local(region).canonical(self._best.on_bound if self.aim else [])
+        free = [name for name, its in self.leeway.items() if its.whole] if self.aim and not region else []
+        return self._local(region).canonical(self._best.on_bound if self.aim else [], free)
 
     def ridge(
         self,

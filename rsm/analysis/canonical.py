@@ -34,6 +34,10 @@ class Form(NamedTuple):
         """The same surface as a function of x − focus."""
         return Form(self(focus[None])[..., 0], self.slope + 2 * self.curvature @ focus, self.curvature)
 
+    def along(self, directions: Array) -> "Form":
+        """The same surface over some orthonormal directions, (d, fewer), through the origin."""
+        return Form(self.constant, self.slope @ directions, directions.T @ self.curvature @ directions)
+
     def axes(self) -> tuple[Array, Array]:
         """Eigenvalues in descending order, and eigenvectors as columns, each with its largest entry positive."""
         values, vectors = np.linalg.eigh(self.curvature)

@@ -22,6 +22,7 @@ from rsm.space.space import Space
 
 _DRAWS = 400  # gives each shape's probability to within 2.5 points
 _CHEAP_PAIRS = 1024  # of points: beyond so many, a draw has few more than its quadratic has terms
+_IDLE = 0.01  # of the variation in the region
 _TAILS = [0.025, 0.975]
 _STEP, _ENDS = 1e-6, np.array([[-1], [1]])  # of a box's half-width each way, for the slope of a log scale
 _STAND_INS = 4000  # allowed points, among which a path that breaks a rule finds its best
@@ -47,6 +48,8 @@ class PosteriorCanonical(Canonical):
         The share of the predicted surface's variation in the region that the quadratic captures.
     on_bound
         The factors whose optimum lies on a bound of their range, where the slope need not vanish.
+    idle
+        The factors that hardly matter in the region. ``kind``, ``probabilities`` and ``inside`` leave them out.
     """
 
     factors: list[str]
@@ -56,6 +59,7 @@ class PosteriorCanonical(Canonical):
     probabilities: dict[str, float]
     quadratic_r2: float
     on_bound: list[str]
+    idle: list[str]
 
 
 def free_directions(space: Space, centre: Array, half: Array) -> Array:
@@ -122,10 +126,28 @@ class LocalQuadratics:
         with np.errstate(over="ignore"):  # a log factor's stationary point can be very far away
             return self.space.from_unit(unit)[..., self._numeric]
 
-    def canonical(self, on_bound: list[str]) -> PosteriorCanonical:
-        """The shape of the surface, and how sure that is."""
+    def _idle(self, free: list[str]) -> np.ndarray:
+        """A mask of the factors that are ``free``, or have hardly any share of the quadratic's variation. Never all."""
+        slope, curvature = (
+            self._directions @ self.mean.slope,
+            self._directions @ self.mean.curvature @ self._directions.T,
+        )
+        size = max(np.abs(slope).max(), np.abs(curvature).max()) or 1
+        # Over the cube ±1, x has variance 1/3, x² has 4/45, and a product of two has 1/9.
+        alone = (slope / size) ** 2 / 3 + np.diag(curvature / size) ** 2 * 4 / 45
+        together = ((2 * curvature / size) ** 2 * (1 - np.eye(len(slope)))).sum(1) / 9
+        is_small = alone + together < _IDLE * (alone.sum() + together.sum() / 2)
+        moves_alone = np.isclose(np.linalg.norm(self._directions, axis=1), 1)
+        idle = moves_alone & (is_small | np.isin(self.space.names, free))
+        return idle & (idle.sum() < self._directions.shape[1])
+
+    def canonical(self, on_bound: list[str], free: list[str]) -> PosteriorCanonical:
+        """The shape of the surface, and how sure that is. Any value of a ``free`` factor is known to do as well."""
+        idle = self._idle(free)
+        active = null_space(self._directions[idle]) if idle.any() else np.eye(self._directions.shape[1])
+        turning_point = self._unit(active @ self.mean.along(active).stationary_point())
         stationary, values = self.mean.stationary_point(), self.draws.axes()[0]
-        shares = np.bincount(self.draws.kind(), minlength=len(KINDS)) / _DRAWS
+        shares = np.bincount(self.draws.along(active).kind(), minlength=len(KINDS)) / _DRAWS
         if not np.ptp(self.surrogate.sites.mean):
             shares = np.array([kind == "ridge" for kind in KINDS], dtype=float)
         point, bounds = self._unit(stationary), self._natural(self._box).T.tolist()
@@ -137,7 +159,8 @@ class LocalQuadratics:
             eigenvectors=self._directions[self._numeric] @ self.mean.axes()[1],
             kind=KINDS[shares.argmax()],
             inside=bool(
-                inside(self._box[:, self._numeric], point[None, self._numeric])[0] and self.space.allows(point)
+                inside(self._box[:, self._numeric], turning_point[None, self._numeric])[0]
+                and self.space.allows(turning_point)
             ),
             factors=self._names,
             levels={name: levels[name] for name in self.space.names if name not in self._names},
@@ -146,6 +169,7 @@ class LocalQuadratics:
             probabilities=dict(zip(KINDS, shares.tolist(), strict=True)),
             quadratic_r2=self.r2,
             on_bound=on_bound,
+            idle=np.compress(idle, self.space.names).tolist(),
         )
 
     def _path(self, form: Form, radii: Array, goal: str, start: Array, secondary: int) -> Array:
@@ -166,7 +190,7 @@ class LocalQuadratics:
         return np.where(broken, allowed[best], path)
 
     def ridge(self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int) -> xr.Dataset:
-        """The mean surface's path. Its intervals are of the draws' own paths, and of their response along this one."""
+        """The mean surface's path. Its intervals are of the draws' own paths. The response is the model's own."""
         if labelled := [name for name in focus or {} if self.space.labelled[self.space.index(name)]]:
             raise InputError(f"the path keeps the choice {labelled[0]!r} as at the optimum; leave it out of the focus")
         origin, radii = self.space.varied(self.centre, focus or {}), as_numbers("radii", radii)
@@ -176,14 +200,16 @@ class LocalQuadratics:
             self._path(form, radii, goal, self._coded(origin), secondary) for form in (self.mean, self.draws)
         )
         band = np.nanquantile(np.concatenate([np.nan_to_num(path)[None], paths]), _TAILS, axis=0) + 0 * path
-        (x_lower, x_upper), coded = self._natural(band), self._coded(path)
-        (lower, upper), over = np.quantile(self.draws(coded), _TAILS, axis=0), ("radius", "factor")
+        (x_lower, x_upper), over, points = self._natural(band), ("radius", "factor"), np.nan_to_num(path)
+        mean, lower, upper = (
+            np.array([self.surrogate.mean(points), *self.surrogate.interval(points, 0.95)]) + 0 * path[:, 0]
+        )
         return xr.Dataset(
             {
                 "x": (over, self._natural(path)),
                 "x_lower": (over, x_lower),
                 "x_upper": (over, x_upper),
-                "response": ("radius", self.mean(coded)),
+                "response": ("radius", mean),
                 "response_lower": ("radius", lower),
                 "response_upper": ("radius", upper),
                 "within_bounds": ("radius", self.space.contains(path)),

@@ -39,10 +39,11 @@ class StudyRecord:
     versions: dict[str, str]
     on_front: list[Run]
     first_round: int
+    tolerance: float | None
 
 
 class Models:
-    """``further`` has the goal of each objective after ``response``.
+    """``further`` has the goal of each objective after ``response``, and ``standard_error`` names the first one's.
 
     A table has no ``study``, and may have a label of ``blocks`` for each run. ``place`` names a run, given its id.
     """
@@ -55,6 +56,7 @@ class Models:
         constraints: Constraints,
         *,
         further: Mapping[str, str] | None = None,
+        standard_error: str | None = None,
         study: StudyRecord | None = None,
         blocks: np.ndarray | None = None,
         notes: Sequence[str] = (),
@@ -66,6 +68,7 @@ class Models:
         self.goal, self.constraints = goal, constraints
         self.objectives = {response: goal, **(further or {})}
         self.study, self.notes, self.place, self._seed = study, list(notes), place, seed
+        self._standard_error = standard_error
         self._blocks, self._fitted = blocks, dict[str, Kriging]()
 
     @property
@@ -122,7 +125,8 @@ class Models:
             if blocks is not None:
                 effects = self.block_effects if name == self.modelled else self._block_effects(name)
                 values = values - [effects[label] for label in blocks]
-            sites = collapse(runs.points, values, seeds=runs.seeds, levels=self.space.levels)
+            errors = runs.errors(self._standard_error) if name == self.modelled else None
+            sites = collapse(runs.points, values, errors, runs.seeds, self.space.levels)
             self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites)
         return self._fitted[name]
 

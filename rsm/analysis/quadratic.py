@@ -9,7 +9,7 @@ from scipy.special import fdtrc
 
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
-from rsm.checks import Array, as_numbers, as_runs
+from rsm.checks import Array, as_numbers, as_runs, by_name
 from rsm.errors import InputError
 from rsm.model.assessment import explained, sum_of_squares
 from rsm.model.trend import independent_terms, polynomial
@@ -52,6 +52,7 @@ class Quadratic:
     _coded: Form = field(repr=False)
     _centre: Array = field(repr=False)
     _half: Array = field(repr=False)
+    _is_named: bool = field(repr=False)
 
     @classmethod
     def fit(cls, X: Any, y: Any, *, blocks: Any = None) -> "Quadratic":
@@ -85,11 +86,12 @@ class Quadratic:
             coded,
             centre,
             half,
+            hasattr(X, "columns"),
         )
 
     def predict(self, X: Any) -> Array:
         """The fitted response for the first block, shape (points,)."""
-        points = as_numbers("X", X[self.factors] if set(self.factors) <= set(getattr(X, "columns", ())) else X)
+        points = as_numbers("X", by_name(X, self.factors) if self._is_named else X)
         if points.ndim == 1 and len(self.factors) == 1:
             points = points[:, None]
         if points.shape[-1] != len(self.factors):

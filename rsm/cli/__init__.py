@@ -116,35 +116,41 @@ def design(
         Argument(metavar="FACTOR...", help="NAME=LOW:HIGH[:log][:integer], NAME=A,B,C[:ordered] or NAME=VALUE."),
     ],
     where: Where = None,
+    kind: Annotated[str, Option(metavar="hypercube|central-composite|box-behnken")] = "hypercube",
     points: Annotated[
-        int, Option("--points", "-n", help="Distinct settings; 17, 33, 65, … are exactly orthogonal.")
-    ] = 33,
+        int | None, Option("--points", "-n", help="Of a hypercube; 17, 33, 65, … are exactly orthogonal. [default: 33]")
+    ] = None,
     replicates: Annotated[int, Option(min=1, max=1000, help="Runs at each setting.")] = 2,
     response: Annotated[str | None, Option(metavar="NAME", help="Add an empty column for the results.")] = None,
     seed: int = 0,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="[default: standard output]")] = None,
 ) -> None:
-    """Write an orthogonal Latin hypercube as CSV, or under rules a design that fills the allowed region."""
+    """Write a design as CSV. The default is an orthogonal Latin hypercube, or under rules one that fills the region."""
+    from rsm.checks import check_choice
     from rsm.runs.csv_files import write
+    from rsm.space.classical import KINDS, classical_design
     from rsm.space.space import Space
 
     space = Space(named := dict(map(options.factor, factors)), where or ())
     if len(named) < len(factors) or response in named:
         raise rsm.InputError("two columns have the same name; give each factor and the response its own")
-    unit = space.design(points, seed)
+    check_choice("--kind", kind, ["hypercube", *KINDS])
+    if kind in KINDS and points is not None:
+        raise rsm.InputError(f"the factors fix the size of a {kind} design; drop --points")
+    unit = classical_design(space, kind) if kind in KINDS else space.design(33 if points is None else points, seed)
     extra = [response] if response else []
     rows = [[*space.shortened(x).values(), *[None] * len(extra)] for x in unit]
     text = write([*space.declared, *extra], rows * replicates)
     if out:
         _create(out, text)
-        print(f"Wrote {points * replicates} runs to {out}")
+        print(f"Wrote {len(rows) * replicates} runs to {out}")
     else:
         print(text, end="")
 
 
 @app.command()
 def fit(
-    file: Annotated[Path, Argument(metavar="FILE.csv", help="One row for each run.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, Excel or Parquet, with one row for each run.")],
     response: Annotated[
         list[str], Option(metavar="NAME", help="The column to model. For several, repeat it as NAME=minimize|maximize.")
     ],
@@ -157,6 +163,11 @@ def fit(
     log: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors on a log scale.")] = None,
     integer: Annotated[list[str] | None, Option(metavar="NAME,NAME", help="Factors that take whole numbers.")] = None,
     block: Annotated[str | None, Option(metavar="NAME", help="A column that labels batches of runs.")] = None,
+    standard_error: Annotated[str | None, Option(metavar="NAME", help="A column of each run's standard error.")] = None,
+    status: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A column's value that marks a good run. Repeatable.")
+    ] = None,
+    step: Annotated[str | None, Option(metavar="NAME", help="A column of time steps; each run's last counts.")] = None,
     decimal: Annotated[
         str | None, Option(metavar=".|,", help="The decimal mark, where the file leaves it open.")
     ] = None,
@@ -179,6 +190,9 @@ def fit(
         log=options.names(log),
         integer=options.names(integer),
         block=block,
+        standard_error=standard_error,
+        status=options.status(status) if status else None,
+        step=step,
         decimal=decimal,
         encoding=encoding,
     )

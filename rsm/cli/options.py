@@ -58,3 +58,13 @@ def constraint(text: str) -> tuple[str, tuple[float | None, float | None]]:
             low, high = (float(bound) if bound else None for bound in found.groups()[1:])
             return found[1], (low, high)
     raise rsm.InputError(f"cannot read the constraint {text!r}; write it as wait=:20 or served=0.8:")
+
+
+def status(options: list[str]) -> dict[str, list[str]]:
+    """The good values of each column."""
+    good: dict[str, list[str]] = {}
+    for name, sign, value in (option.partition("=") for option in options):
+        if not sign:
+            raise rsm.InputError(f"cannot read the status {name!r}; write it as state=COMPLETE")
+        good.setdefault(name, []).append(value)
+    return good

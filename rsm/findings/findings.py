@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from rsm.analysis.leeway import Leeway
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Optimum
 from rsm.model.surrogate import Bounds
@@ -97,6 +98,7 @@ class ModelCheck:
     """The model's `Assessment` and `Diagnostics`, and what it takes the runs for.
 
     ``shared_noise`` is the mean correlation of the noise of runs on one seed; ``None`` if no seeds are shared.
+    ``effect`` is whether the runs show that the settings make any difference.
     """
 
     press: float
@@ -114,6 +116,7 @@ class ModelCheck:
     deterministic: bool
     shared_noise: float | None
     constant: bool
+    effect: bool
     failures_located: bool
     candidates: dict[str, float]
 
@@ -196,7 +199,8 @@ class Findings:
     With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
     out. ``model`` and ``sobol`` are of ``response``, and ``other_models`` and ``other_sobol`` of the other objectives
-    and the constraints.
+    and the constraints. The optimum's ``leeway`` is to within the ``margin``; ``more_runs`` is whether its gap is worth
+    closing. With ``curvature_unseen`` the design cannot show a shape.
     """
 
     response: str
@@ -213,6 +217,9 @@ class Findings:
     common_seeds: bool = False
     start_feasibility: float | None = None
     optimum: Answer | None = None
+    leeway: dict[str, Leeway] = field(default_factory=dict)
+    margin: float = 0.0
+    more_runs: bool = False
     abandoned: Tried | None = None
     worst: Answer | None = None
     worst_tried: Tried | None = None
@@ -226,7 +233,19 @@ class Findings:
     far_runs: list[FarRuns] = field(default_factory=list)
     sobol: dict[str, Share] = field(default_factory=dict)
     canonical: PosteriorCanonical | None = None
+    curvature_unseen: bool = False
     quadratic: Classical | None = None
+
+    @property
+    def no_effect(self) -> bool:
+        """Whether there are models, and nothing shows that the settings make a difference to any response."""
+        gain = self.optimum and self.optimum.gain
+        has_gain = bool(gain and gain.runs and gain.interval[0] * gain.interval[1] > 0)
+        return (
+            bool(self.model)
+            and not has_gain
+            and not any(m and m.effect for m in (self.model, *self.other_models.values()))
+        )
 
     @property
     def answers(self) -> list[Answer]:
@@ -236,6 +255,8 @@ class Findings:
     @property
     def to_confirm(self) -> list[Setting]:
         """The setting of each run that it would take to confirm them."""
+        if self.no_effect:
+            return []
         if self.front:
             return [each.x for each in self.front.shown if not each.runs] * FEWEST_TO_CONFIRM
         return [answer.x for answer in self.answers for _ in range(answer.runs_to_confirm)]
@@ -246,11 +267,12 @@ class Findings:
         for name in data:
             if isinstance(answer := getattr(self, name), Answer):
                 data[name] |= {"confirmed": answer.confirmed, "feasible": answer.feasible}
-        return dict(_plain(data))
+        return dict(_plain(data | {"no_effect": self.no_effect}))
 
 
 _FOUND_LATER = {
     "optimum",
+    "leeway",
     "abandoned",
     "worst",
     "worst_tried",

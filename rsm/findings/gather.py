@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from rsm.analysis.analyses import Analyses
+from rsm.analysis.evidence import shows_curvature, shows_effect
 from rsm.analysis.front import ENDS, predicted_front
 from rsm.analysis.local import free_directions
 from rsm.analysis.optimum import Optimum
@@ -41,6 +42,7 @@ from rsm.space.search import Lines
 
 _SHOWN = 5  # settings along a front that no fresh runs have confirmed
 _ROUNDING = 1e-6  # of the spread between sites
+_WORTH_SEEKING = 0.05  # of the usual loss: a larger gap is worth more runs
 _CLOSE = 0.05  # of a factor's range
 _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
 
@@ -78,7 +80,8 @@ def gather(analyses: Analyses) -> Findings:
     if analyses.trade:
         return replace(found, front=_front(analyses, analyses.trade))
     if free_directions(space, analyses.anchor, space.middle).size:
-        found = replace(found, canonical=analyses.canonical())
+        is_seen = shows_curvature(space, analyses.model.surrogate.sites.x)
+        found = replace(found, canonical=analyses.canonical() if is_seen else None, curvature_unseen=not is_seen)
     if analyses.aim is None:
         minimum, maximum = (_answer(analyses, extreme) for extreme in analyses.extremes.values())
         return replace(found, minimum=minimum, maximum=maximum)
@@ -95,6 +98,9 @@ def gather(analyses: Analyses) -> Findings:
     return replace(
         found,
         optimum=_answer(analyses, analyses.optimum),
+        leeway=analyses.leeway,
+        margin=analyses.margin,
+        more_runs=(analyses.optimum.gap or 0) > ((study and study.tolerance) or _WORTH_SEEKING * analyses.usual_loss),
         worst=_answer(analyses, analyses.worst),
         worst_tried=Tried(space.settings(sites.x[site]), sites.mean[site], int(sites.count[site])),
     )
@@ -230,6 +236,7 @@ def _model(analyses: Analyses, response: str) -> ModelCheck:
         deterministic=analyses.knowledge.deterministic,
         shared_noise=main_surface(model.surrogate).shared_noise(),
         constant=not np.ptp(sites.mean) and not sites.std.any(),
+        effect=shows_effect(model.surrogate, assessment),
         failures_located=analyses.knowledge.failures.located,
         candidates={labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},
     )

@@ -12,7 +12,7 @@ from rsm.space.factors import Factor
 
 
 class Section(NamedTuple):
-    """A heading, rows of a name and a value, and sentences."""
+    """A heading, rows of a name and a value, and sentences, with a paragraph on each line."""
 
     title: str
     rows: Sequence[tuple[str, str]]
@@ -59,6 +59,12 @@ def shown(found: Findings, name: str, value: Any) -> str:
     if factor.integer:
         return str(round(value))
     return number(value, (value if factor.log else factor.high - factor.low) / 1000)
+
+
+def roundest(value: float, low: float, high: float) -> str:
+    """``value`` with as few digits as keep it between two bounds, and at least two."""
+    rounded = (float(f"{near:.{digits}g}") for digits in range(2, 16) for near in (value, (low + high) / 2))
+    return f"{next((each for each in rounded if low <= each <= high), value):.15g}"
 
 
 def listed(found: Findings, x: Setting) -> str:

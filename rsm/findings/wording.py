@@ -5,20 +5,17 @@ import textwrap
 import numpy as np
 
 from rsm.analysis.local import PosteriorCanonical
-from rsm.analysis.optimum import Comparison
 from rsm.checks import printable
+from rsm.findings.decision import setting_section
 from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked, Share, Tried
-from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, shown
+from rsm.findings.phrases import Section, counted, estimate, listed, number, percent, shown
 from rsm.findings.trade import trade_section
-from rsm.goals.optimise import PROBABLE
 from rsm.model.sites import MAX_SHARED_SITES
 from rsm.space.factors import Choice, Factor
 
 _CONTENDS, _MOST_RANKED = 0.01, 8  # the probability of being best from which a setting is listed, and how many are
 _WIDTH = 100  # characters of a line
 _MATTERS = 0.02  # the total Sobol index below which a factor hardly matters
-_WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
-_UNNOTICED = 1e-6  # of the distance from the best response to the worst
 _BY_LUCK = 3  # standard errors by which the worst of many settings may miss its mean
 _TELLING = 10  # runs struck by chance, from which their settings say where that happens
 _PART = 0.7  # of a factor's range: runs that span less lie in a part of it
@@ -26,6 +23,10 @@ _GOOD, _FAIR = 0.9, 0.6  # predictive R² as a share of its ceiling
 _MOSTLY_NOISE = 0.5  # a ceiling below which settings differ less than their runs do
 _BETTER_IN_LOGS = 0.05  # the gain in R² that is worth a sentence
 _QUADRATIC_FITS = 0.8  # the R² from which a quadratic's shape is the surface's
+_TWO_LEVELS = (
+    "These runs cannot show curvature: that takes at least three values of each factor, varied apart from the others. "
+    "A central composite design adds them."
+)
 _SHAPES = {
     "minimum": "a bowl (a minimum): moving away in any direction raises the response",
     "maximum": "a peak (a maximum): moving away in any direction lowers the response",
@@ -34,49 +35,18 @@ _SHAPES = {
 }
 
 
-def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
-    edge = "  (at the edge of its range)"
-    marks = dict.fromkeys(setting.on_bound, edge) | dict.fromkeys(found.fixed, "  (held fixed)")
-    return [(name, shown(found, name, value) + marks.get(name, "")) for name, value in setting.x.items()]
-
-
-def _setting(found: Findings, title: str, setting: Answer) -> Section:
-    text = [f"Expected {found.response}: {estimate(setting)},"]
-    if setting.confirmed:
-        text.append(f"from {counted(setting.runs, 'fresh run')} at these settings.")
-    else:
-        text.append("from the model alone. This is unconfirmed and may flatter the setting.")
-        text.append(f"To confirm it, make {counted(setting.runs_to_confirm, 'run')} at these settings with new seeds.")
-    if setting.gain:
-        text.append(_gain(found, setting.gain))
-    if found.start_feasibility is not None and found.start_feasibility < PROBABLE:
-        text.append("But today's settings probably miss the constraints.")
-    if setting.gap is not None and setting.feasible and not (found.model and found.model.constant):
-        text.append(_gap(found, setting, setting.gap))
-    if found.abandoned:
-        text.append(_abandoned(found, found.abandoned, setting))
-    elif setting.contradicts_model:
-        text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
-    if setting.by_cliff:
-        text.append("These settings lie close to a cliff: a small change may cross it.")
-    if setting.failures:
-        text.append(f"{counted(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
-    for name, constraint in setting.constraints.items():
-        text.append(f"Expected {name}: {estimate(constraint)}, which must be {limits(constraint.bounds)}.")
-    if setting.constraints:
-        text.append(f"The probability that the constraints are met is {percent(setting.feasibility)}.")
-    if setting.on_rule and found.optimum:
-        text.append(f"These settings are at the edge of the rule {' and of '.join(setting.on_rule)}.")
-    pressed = [name for name in setting.on_bound if _most(found, name).total >= _MATTERS]
-    if pressed and found.optimum:
-        text.append(f"A wider range for {', '.join(pressed)} may do better.")
-        text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
-    return Section(title, _rows(found, setting), " ".join(text))
-
-
 def _most(found: Findings, factor: str) -> Share:
     """A factor's share of the response to which it matters most."""
-    return max((shares[factor] for shares in (found.sobol, *found.other_sobol.values())), key=lambda s: s.total_upper)
+    return max((shares[factor] for shares in _affected(found).values()), key=lambda share: share.total_upper)
+
+
+def _affected(found: Findings) -> dict[str, dict[str, Share]]:
+    """The shares of each response that the settings are seen to affect."""
+    models, shares = (
+        {found.response: found.model, **found.other_models},
+        {found.response: found.sobol, **found.other_sobol},
+    )
+    return {name: shares[name] for name, model in models.items() if model and model.effect}
 
 
 def _ranking(found: Findings) -> Section:
@@ -92,39 +62,6 @@ def _ranking(found: Findings) -> Section:
     if found.optimum and found.ranking[0].x != found.optimum.x:
         text += " The recommendation was fixed before its fresh runs, which have put another setting ahead of it."
     return Section("The contenders", rows, text)
-
-
-def _gain(found: Findings, gain: Comparison) -> str:
-    """Worded so that a positive number is an improvement."""
-    sign = 1 if found.goal == "minimize" else -1
-    low, high = sorted(sign * end for end in gain.interval)
-    if low == high == 0:
-        return "That is the same as with today's settings."
-    resolution = max((high - low) / 10, abs(gain.difference) / 1000)
-    mean, lower, upper = (number(value, resolution) for value in (sign * gain.difference, low, high))
-    source = f"from {counted(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
-    amount = f"{mean} ({source})" if lower == upper else f"{mean} (95% interval {lower} to {upper}, {source})"
-    if low > 0:
-        return f"That beats today's settings by {amount}."
-    verdict = "Today's settings did better" if high < 0 else "No gain over today's settings was shown"
-    return f"{verdict}: the gain is {amount}."
-
-
-def _gap(found: Findings, setting: Answer, gap: float) -> str:
-    others = "setting that meets the constraints" if setting.constraints else "allowed setting"
-    if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
-        return f"With 95% probability, no {others} is noticeably better."
-    text = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}."
-    if found.budget and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
-        text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
-    return text
-
-
-def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
-    worse = (first.mean > instead.mean) == (found.goal == "minimize")
-    how = f"with a mean of {first.mean:.4g}" if worse else "and probably break a constraint"
-    fresh = counted(first.runs, "fresh run")
-    return f"The study had recommended {listed(found, first.x)}, but {fresh} there contradict the model, {how}."
 
 
 def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
@@ -185,18 +122,23 @@ def _trust(found: Findings, model: ModelCheck, ends: list[Answer]) -> Section:
 def _grade(model: ModelCheck, extremes_differ: bool) -> str:
     if model.constant:
         return "Every run gave the same: the simulator ignores its seed and its factors, or it counts something rare."
+    if not model.effect:
+        return "No effect of the settings was found: its runs differ no more than noise explains."
     distinct = extremes_differ and model.r2_ceiling > 0  # however noisy one run is
     reach = model.r2 / (model.r2_ceiling if distinct else max(model.r2_ceiling, _MOSTLY_NOISE))
     verdict = "Good." if reach >= _GOOD else "Fair." if reach >= _FAIR else "Poor: treat all but fresh runs as rough."
+    skill = (
+        f"it explains {model.r2:.0%} of the variation "
+        f"(predictive R² {model.r2:.2f}; a perfect model would score about {max(model.r2_ceiling, 0):.2f})"
+    )
     text = [
         verdict,
-        f"Predicting each setting from the others, it explains {max(model.r2, 0):.0%} of the variation",
-        f"(predictive R² {model.r2:.2f}; a perfect model would score about {model.r2_ceiling:.2f}),",
+        f"Predicting each setting from the others, {skill if model.r2 > 0 else 'it does no better than their mean'},",
         f"and its 95% intervals hold {model.coverage:.0%} of them.",
     ]
     if model.r2_ceiling < _MOSTLY_NOISE and not distinct:
         text.append("The differences between settings are small next to the noise: they may hardly matter.")
-    if model.r2_log is not None and model.r2_log > model.r2 + _BETTER_IN_LOGS:
+    if model.r2_log is not None and model.r2_log > max(model.r2, 0) + _BETTER_IN_LOGS:
         text.append(f"It misses mostly where the response is largest: on a log scale R² is {model.r2_log:.2f}.")
     if not model.converged:
         text.append(f"The sampler has not converged (effective sample size {model.ess:.0f}), so intervals are rough.")
@@ -205,7 +147,7 @@ def _grade(model: ModelCheck, extremes_differ: bool) -> str:
 
 def _matters(found: Findings) -> Section:
     """A factor matters if it moves any objective or constrained response, or decides a constraint at the answer."""
-    by_response = {found.response: found.sobol, **found.other_sobol}
+    by_response = _affected(found)
     decisive = (
         {name: c.decisive for name, c in found.optimum.constraints.items() if c.decisive} if found.optimum else {}
     )
@@ -213,7 +155,7 @@ def _matters(found: Findings) -> Section:
     def shares(factor: str) -> str:
         each = [
             f"{share.total:.0%} ({share.total_lower:.0%} to {share.total_upper:.0%})"
-            + f" of {name}" * (len(by_response) > 1)
+            + f" of {name}" * bool(found.other_sobol)
             for name, theirs in by_response.items()
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]
@@ -236,9 +178,11 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
     whole = all(canonical.region[name] == (f.low, f.high) for name, f in found.factors.items() if isinstance(f, Factor))
     kind, chance = canonical.kind, canonical.probabilities[canonical.kind]
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
+    if canonical.idle:
+        text.append(f"That leaves out what hardly matters there: {', '.join(canonical.idle)}.")
     if canonical.levels:
         text.append(f"That is of the numeric factors, with {listed(found, canonical.levels)}.")
-    if canonical.on_bound or (found.optimum and found.optimum.on_rule):
+    if set(canonical.on_bound) - set(canonical.idle) or (found.optimum and found.optimum.on_rule):
         text.append("The optimum lies on a bound, where the response may still be improving.")
     elif found.optimum and found.optimum.by_cliff:
         text.append("That is the shape of this side of the cliff, as if it went on.")
@@ -248,11 +192,21 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
         text.append(f"This is only a sketch: a quadratic captures {canonical.quadratic_r2:.0%} of the surface here.")
     if classical := found.quadratic:
         lack = "" if classical.lack_of_fit_p is None else f", lack-of-fit p = {classical.lack_of_fit_p:.2g}"
-        if classical.r2 >= _QUADRATIC_FITS:
+        if classical.r2 >= _QUADRATIC_FITS and not canonical.idle:
             text.append(
                 f"A least-squares quadratic of all runs (R² {classical.r2:.3f}{lack}) shows a {classical.kind}."
             )
     return Section("Shape over the whole range" if whole else "Shape near the optimum", [], " ".join(text))
+
+
+def _no_effect(found: Findings, model: ModelCheck) -> Section:
+    text = (
+        "The runs differ no more than noise explains, so no setting can be recommended over another. "
+        "An effect that is small beside the noise, or that so few runs cannot show, is not ruled out."
+    )
+    return Section(
+        f"No effect on {' or '.join(found.objectives)} was found", [], _grade(model, False) if model.constant else text
+    )
 
 
 def _runs(found: Findings) -> Section:
@@ -292,6 +246,15 @@ def sections(found: Findings) -> list[Section]:
     """The summary, the answer first."""
     if found.model is None:
         return [_runs(found)]
+    far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
+    far *= bool(found.far_runs)
+    if found.no_effect and (found.optimum is None or found.optimum.feasible):
+        return [_no_effect(found, found.model), *far, _runs(found)]
+    analyses = [_matters(found)] if len(found.factors) > 1 and _affected(found) else []
+    if found.model.effect and found.canonical:
+        analyses.append(_shape(found, found.canonical))
+    elif found.model.effect and found.curvature_unseen:
+        analyses.append(Section("Shape", [], _TWO_LEVELS))
     if found.front:
         answer = [trade_section(found, found.front)]
     elif found.optimum and found.worst and found.worst_tried:
@@ -299,19 +262,15 @@ def sections(found: Findings) -> list[Section]:
         title = f"Recommended settings, for the {best} {found.response}"
         if not found.optimum.feasible:
             title = "Nothing was found that meets the constraints; these settings come closest"
-        answer = [_setting(found, title, found.optimum), _worst(found, found.worst, found.worst_tried)]
-        answer[1:1] = [_ranking(found)] if found.ranking else []
+        answer = [setting_section(found, title, found.optimum), *([_ranking(found)] if found.ranking else [])]
+        analyses.append(_worst(found, found.worst, found.worst_tried))
     else:
         ends = [("Lowest", "minimum", found.minimum), ("Highest", "maximum", found.maximum)]
-        answer = [_setting(found, f"{word} {found.response} (the {name})", end) for word, name, end in ends if end]
+        answer = [
+            setting_section(found, f"{word} {found.response} (the {name})", end) for word, name, end in ends if end
+        ]
     extremes = [*found.answers, found.worst] if found.worst else found.answers
-    analyses = []
-    if len(found.factors) > 1 and not all(model.constant for model in (found.model, *found.other_models.values())):
-        analyses.append(_matters(found))
-    if found.canonical and not found.model.constant:
-        analyses.append(_shape(found, found.canonical))
-    far = [Section("Runs far from the rest", [], " ".join(_far(found, runs) for runs in found.far_runs))]
-    return [*answer, *far * bool(found.far_runs), _trust(found, found.model, extremes), *analyses, _runs(found)]
+    return [*answer, *far, _trust(found, found.model, extremes), *analyses, _runs(found)]
 
 
 def as_text(found: Findings) -> str:
@@ -323,6 +282,7 @@ def as_text(found: Findings) -> str:
         for name, value in rows:
             first, *rest = textwrap.wrap(value, max(_WIDTH - width - 2, _WIDTH // 2), break_on_hyphens=False)
             lines += [f"{name:<{width}}  {first}", *(" " * (width + 2) + line for line in rest)]
-        lines += textwrap.wrap(text, _WIDTH, break_on_hyphens=False)
+        for paragraph in text.splitlines():
+            lines += textwrap.wrap(paragraph, _WIDTH, break_on_hyphens=False)
         blocks.append("\n  ".join([title, *lines]))
     return printable("\n\n".join(blocks))

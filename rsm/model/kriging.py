@@ -1,6 +1,7 @@
 """The public model: natural units in and out."""
 
 import os
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
@@ -9,10 +10,10 @@ import numpy as np
 import xarray as xr
 from scipy import differentiate
 
-from rsm.checks import Array, as_numbers, as_runs, check_choice, check_count
+from rsm.checks import Array, as_numbers, as_runs, by_name, check_choice, check_count
 from rsm.errors import InputError
 from rsm.model import storage
-from rsm.model.assessment import Assessment, assess
+from rsm.model.assessment import Assessment, assess, explained
 from rsm.model.candidates import Options
 from rsm.model.chains import Chains, Diagnostics, diagnose
 from rsm.model.fitting import Effort, fit
@@ -69,11 +70,26 @@ class Kriging:
         self.seed = check_count("seed", seed, 0)
         self._fitted: storage.Fitted | None = None
 
-    def _options(self) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as scikit-learn asks for them."""
         return {name: getattr(self, name) for name in ("kernel", "link", "trend", "sampler", "seed")}
 
+    def set_params(self, **options: Any) -> Self:
+        """Replace some of them, for the next `fit`."""
+        for name in options:
+            check_choice("option", name, list(self.get_params()))
+        vars(self).update(type(self)(**self.get_params() | options).get_params())
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = sys.modules["sklearn.utils"]  # only scikit-learn calls this
+        return tags.Tags("regressor", tags.TargetTags(required=True), regressor_tags=tags.RegressorTags())
+
     def __repr__(self) -> str:
-        return f"Kriging({', '.join(f'{name}={value!r}' for name, value in self._options().items())})"
+        return f"Kriging({', '.join(f'{name}={value!r}' for name, value in self.get_params().items())})"
 
     def fit(self, X: Any, y: Any, *, variance: Any = None, seeds: Any = None, factors: Factors | None = None) -> Self:
         """Fit to runs. Equal rows are replicates.
@@ -90,7 +106,7 @@ class Kriging:
             Each column's range and scale, or its `Choice` of levels. The default is the range of the data.
         """
         space = Space(factors) if factors is not None else None
-        names, points, values = as_runs(_coded(_columns(X, space.names), space) if space else X, y)
+        names, points, values = as_runs(_coded(by_name(X, space.names), space) if space else X, y)
         if space is None:
             space = _spanning(names, points)
         if variance is not None:
@@ -134,7 +150,7 @@ class Kriging:
         return self._require().surrogate
 
     def _points(self, X: Any) -> Array:
-        points = as_numbers("X", _coded(_columns(X, self.space.names), self.space) if self._require().named else X)
+        points = as_numbers("X", _coded(by_name(X, self.space.names), self.space) if self._require().named else X)
         if points.ndim == 1:
             points = points[:, None] if len(self.space) == 1 else points[None]
         return _to_unit(self.space, points)
@@ -150,6 +166,11 @@ class Kriging:
             return self._apply(self.surrogate.mean, X)
         mean, std = self._apply(self.surrogate.moments, X)
         return mean, std
+
+    def score(self, X: Any, y: Any) -> float:
+        """R² of the predictions for these runs."""
+        values = as_numbers("y", y).ravel()
+        return explained(values - self.predict(X), values)
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
         """``(lower, upper)``: the equal-tailed interval of the mean response."""
@@ -233,7 +254,7 @@ class Kriging:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as netCDF."""
-        storage.save(path, self._options(), self._require())
+        storage.save(path, self.get_params(), self._require())
 
     @classmethod
     @one_thread
@@ -260,16 +281,6 @@ def _spanning(names: list[str], points: Array) -> Space:
     low, high = points.min(0), points.max(0)
     pad = np.where(high - low > _ROUNDING * np.abs(high), 0, np.where(high == 0, 1, np.abs(high)))
     return Space(dict(zip(names, zip(low - pad, high + pad, strict=True), strict=True)))
-
-
-def _columns(X: Any, names: list[str]) -> Any:
-    """A DataFrame's columns by name, in the model's order. Anything else goes by position."""
-    if not hasattr(X, "columns"):
-        return X
-    labels = {str(label): label for label in X.columns}
-    if missing := [name for name in names if name not in labels]:
-        raise InputError(f"X has no column {missing[0]!r}; the model needs {', '.join(names)}")
-    return X[[labels[name] for name in names]]
 
 
 def _coded(X: Any, space: Space) -> Any:

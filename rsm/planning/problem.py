@@ -34,6 +34,12 @@ class Problem:
     start: Setting | None = None
     tolerance: float | None = None
     further: dict[str, str] = field(default_factory=dict)
+    standard_error: str | None = None
+
+    @property
+    def also_needed(self) -> list[str]:
+        """What each run must return besides the response."""
+        return [*self.further, *self.constraints, *filter(None, [self.standard_error])]
 
     @property
     def runs_on_a_seed(self) -> int:

@@ -131,9 +131,9 @@ class Modeller:
             good = runs.good(name)
             if len(group(runs.points[good])[0]) < 2:
                 return None
-            sites = collapse(
-                runs.points[good], runs.values(name)[good], seeds=runs.seeds[good], levels=runs.space.levels
-            )
+            named = self._problem.standard_error if position == 0 else None
+            errors = runs.where(good).errors(named) if named else None
+            sites = collapse(runs.points[good], runs.values(name)[good], errors, runs.seeds[good], runs.space.levels)
             deterministic &= sites.deterministic
             if local:
                 sites = _around_latest(sites, runs)

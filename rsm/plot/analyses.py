@@ -89,7 +89,8 @@ def leave_one_out(result: Any, *, response: str | None = None, ax: Axes | None =
         getattr(ax, f"set_{which}label")(f"{word} {style.label(name)}")
     ax.set_ylim(ax.get_ylim())
     ax.vlines(found.observed, lower, upper, color=style.BLUE, alpha=0.25, linewidth=1)
-    ax.set_title(f"predictive R² {found.r2:.3f}, ceiling {found.r2_ceiling:.3f}", fontsize="medium")
+    skill = f"predictive R² {found.r2:.3f}, ceiling {max(found.r2_ceiling, 0):.3f}"
+    ax.set_title(skill if found.r2 > 0 else "no better than the mean of the runs", fontsize="medium")
     return ax
 
 

@@ -1,5 +1,6 @@
 """Colours, labels and layouts that the plots share."""
 
+import io
 import math
 from typing import Any
 
@@ -26,11 +27,23 @@ def model_of(source: Any, response: str | None = None) -> Kriging:
     return source if isinstance(source, Kriging) else source.model_of(response)
 
 
+class _ShownOnce(Figure):
+    """Jupyter shows a cell's value, and then each figure that is still open."""
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import Image, display
+        from matplotlib import pyplot
+
+        self.savefig(image := io.BytesIO(), format="png")
+        pyplot.close(self)
+        display(Image(image.getvalue()))
+
+
 def new_figure() -> Figure:
     """A figure that pyplot will show."""
     from matplotlib import pyplot
 
-    return pyplot.figure(layout="constrained")
+    return pyplot.figure(layout="constrained", FigureClass=_ShownOnce if "inline" in pyplot.get_backend() else Figure)
 
 
 def panel(ax: Axes | None) -> Axes:
@@ -49,13 +62,19 @@ def panels(figure: Figure | None, count: int, **sharing: Any) -> tuple[Figure, l
     return figure, axes[:count]
 
 
+def plain(value: float, digits: int = 6) -> str:
+    """A tick's number, with an exponent only where it would be very long without."""
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.15g}" if not 1e-7 < abs(rounded) < 1e-4 else np.format_float_positional(rounded)
+
+
 def log_axis(ax: Axes, which: str, low: float, high: float) -> None:
     """A log scale whose ticks are plain numbers."""
     getattr(ax, f"set_{which}scale")("log")
     axis, ratio = getattr(ax, f"{which}axis"), high / low
     steps = (1, 2, 5) if ratio < 15 else (1, 3) if ratio < 60 else (1,)
     axis.set_major_locator(MaxNLocator(4) if ratio < 7 else LogLocator(subs=steps, numticks=6))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: plain(value)))
     axis.set_minor_formatter(NullFormatter())
 
 

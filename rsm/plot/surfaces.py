@@ -150,7 +150,7 @@ def _draw(cut: Cut, panel: _Panel, levels: Array, ax: Axes) -> None:
 
 def _colour_bar(cut: Cut, levels: Array, axes: list[Axes], shrink: float = 1) -> None:
     digits = int(np.clip(3 + np.log10(np.abs(levels).max() / np.ptp(levels)), 3, 14))
-    plain = FuncFormatter(lambda value, _: f"{float(f'{value:.{digits}g}'):.15g}")
+    plain = FuncFormatter(lambda value, _: style.plain(value, digits))
     colours = ScalarMappable(BoundaryNorm(levels, 256), "viridis")
     axes[0].figure.colorbar(colours, ax=axes, label=style.label(cut.label), format=plain, shrink=shrink)
 
@@ -227,7 +227,7 @@ def surface(result: Analyses, *factors: str, response: str | None = None, at: He
         axis.set_label_text(style.label(name))
         axis.set_major_locator(MaxNLocator(4, integer=log and np.nanmax(value) - np.nanmin(value) >= 2))
         if log:
-            axis.set_major_formatter(lambda exponent, _: f"{float(f'{10**exponent:.2g}'):g}")
+            axis.set_major_formatter(lambda exponent, _: style.plain(10**exponent, 2))
     ax.set_box_aspect(None, zoom=0.88)
     ax.figure.colorbar(colours, ax=ax, shrink=0.6, pad=0.08, label="standard deviation of the mean")
     return ax

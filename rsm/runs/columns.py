@@ -1,22 +1,19 @@
 """Finding a table's columns and reading them as numbers, without guessing."""
 
-import re
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from rsm.checks import Array
+from rsm.checks import Array, option
 from rsm.errors import InputError
 from rsm.runs.csv_files import name_key, unquoted
-from rsm.space.factors import MAX_LEVELS, built_in, is_plain
+from rsm.space.factors import built_in, is_plain
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
-_BOOKKEEPING = re.compile(
-    r"(.*[\W_])?(seed|id|index)|(run|std|row|trial|rep|replicate|replication|obs|case|experiment|sample|job)"
-    r"([\W_]*(no\.?|nr\.?|num|number|order|id|#))?|no\.?|#|block|batch|unnamed.*|"
-)
+_SPACES = "' \u00a0\u202f"  # that group thousands
 
 
 def find(table: pd.DataFrame, name: str) -> str:
@@ -32,22 +29,40 @@ def find(table: pd.DataFrame, name: str) -> str:
 
 def place(table: pd.DataFrame, position: int) -> str:
     """A row as its owner would look for it."""
-    return f"line {table.index[position]}" if table.index.name == "line" else f"row {position}"
+    return f"{table.index.name} {table.index[position]}"
 
 
 def decimal_mark(table: pd.DataFrame, names: Iterable[str]) -> str:
-    """The mark that the text cells use. Where 1,234 could be read both ways, an error."""
-    texts = [table[name].astype(str) for name in names if not pd.api.types.is_numeric_dtype(table[name])]
-    cells = pd.concat([pd.Series([], dtype=str), *texts], ignore_index=True)
-    marked = {mark: cells[cells.str.fullmatch(rf"[-+−]?\d*[{mark}]\d+([eE][-+]?\d+)?")] for mark in ",."}
-    plain = {mark: (~found.str.fullmatch(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")).any() for mark, found in marked.items()}
-    if plain[","] != plain["."]:
-        return "," if plain[","] else "."
-    unsure = marked[","] if len(marked[","]) or table.attrs.get("separator") != ";" else marked["."]
-    if len(unsure) and not plain[","]:
-        raise InputError(
-            f"{unsure.iloc[0]!r} could hold a decimal mark or a thousands mark; give --decimal , or --decimal ."
-        )
+    """The mark that the text cells use.
+
+    A number such as 1.250 could be read both ways. It is taken for thousands only if the other mark is the usual one
+    with the file's separator, and fills most of a column, so that no stray cell decides.
+    """
+    texts = {name: table[name].astype(str) for name in names if not pd.api.types.is_numeric_dtype(table[name])}
+    usual, unusual = ",." if table.attrs.get("separator") == ";" else ".,"
+    sure: dict[str, str] = {}
+    unsure: dict[str, str] = {}
+    is_common = False
+    for (name, cells), mark in itertools.product(texts.items(), ",."):
+        marked = cells.str.fullmatch(rf"[-+−]?\d*[{mark}]\d+([eE][-+]?\d+)?", na=False).to_numpy(bool)
+        grouped = cells.str.fullmatch(rf"[-+−]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", na=False).to_numpy(bool)
+        for found, rows in ((sure, marked & ~grouped), (unsure, grouped)):
+            if rows.any():
+                row = int(rows.argmax())
+                found.setdefault(mark, f"{place(table, row)}, column {name!r}: {cells.iloc[row]!r}")
+        is_common |= mark == usual and (marked & ~grouped).any() and marked.sum() > max(len(cells) / 2, 1)
+    ways = f"give {option('decimal', ',')} or {option('decimal', '.')}"
+    if len(sure) == 2:
+        raise InputError(f"{sure[',']} has a decimal comma, but {sure['.']} a point; mend one of them")
+    for mark, other in (",.", ".,"):
+        if mark in sure and other in unsure and not (mark == usual and is_common):
+            raise InputError(
+                f"{sure[mark]} has the decimal mark {mark!r}, but {unsure[other]} may not; mend one, or {ways}"
+            )
+        if mark in sure:
+            return mark
+    if doubt := unsure.get(",") or unsure.get(unusual):
+        raise InputError(f"{doubt} could hold a decimal mark or a thousands mark; {ways}")
     return "."
 
 
@@ -58,14 +73,14 @@ def numbers(table: pd.DataFrame, name: str, decimal: str) -> Array:
         return np.asarray(column.to_numpy(float, na_value=np.nan))
     text = column.astype(object).where(column.notna(), "").astype(str).str.strip().str.replace("−", "-")
     other = "," if decimal == "." else "."
-    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}' \u00a0\u202f]\d{{3}})+([{decimal}]\d*)?")
-    clean = text.where(~grouped, text.str.replace(f"[{other}' \u00a0\u202f]", "", regex=True))
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{other}{_SPACES}]\d{{3}})+([{decimal}]\d*)?")
+    clean = text.where(~grouped, text.str.replace(f"[{other}{_SPACES}]", "", regex=True))
     clean = clean.where(~clean.str.contains(other, regex=False), "?").str.replace(decimal, ".")
     missing = text.str.casefold().isin(_MISSING)
     if len(bad := np.flatnonzero(pd.to_numeric(clean, errors="coerce").isna() & ~missing)):
         raise InputError(
             f"{place(table, bad[0])}, column {name!r}: {text.iloc[bad[0]]!r} is not a number with the decimal mark "
-            f"{decimal!r}; mend or remove that row, or leave the column out with --factors"
+            f"{decimal!r}; mend or remove that row, or leave the column out with --factors (in Python, factors=)"
         )
     return np.array(clean.where(~missing, "nan").tolist(), dtype=float)
 
@@ -76,7 +91,7 @@ def is_text(table: pd.DataFrame, name: str) -> bool:
         return False
     text = table[name].astype(str).str.strip()
     filled = text[~text.str.casefold().isin(_MISSING) & table[name].notna()]
-    return len(filled) > 0 and filled.str.fullmatch(r"[-+−]?[\d.,' \u00a0\u202f]+([eE][-+]?\d+)?").mean() < 0.5
+    return len(filled) > 0 and filled.str.fullmatch(rf"[-+−]?[\d.,{_SPACES}]+([eE][-+]?\d+)?").mean() < 0.5
 
 
 def labels(table: pd.DataFrame, name: str, levels: Sequence[Any], decimal: str) -> list[Any]:
@@ -101,19 +116,3 @@ def _level(cell: Any, levels: Sequence[Any], decimal: str) -> Any:
         if len(matches) == 1:
             return matches[0]
     return text if isinstance(cell, str) else cell
-
-
-def suspicion(table: pd.DataFrame, name: str) -> str | None:
-    """Why a column does not look like a factor, if it does not."""
-    if _BOOKKEEPING.fullmatch(name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))):
-        return "a run number, a seed or a label"
-    text = table[name].astype(str)
-    if is_text(table, name):
-        return "a label" if text.nunique() > min(len(text) / 2, MAX_LEVELS) or (text == "").any() else None
-    values = pd.to_numeric(text, errors="coerce").to_numpy(float)
-    if len(values) >= 6 and (values == np.round(values)).all() and len(set(values)) == len(values):
-        if (np.diff(values) == 1).all() and table.shape[1] > 2:
-            return "a run number"
-        if np.median(values) > 1e6 and np.ptp(values) > 1e6 and (values % 10).any():
-            return "a seed"
-    return None

@@ -62,6 +62,11 @@ class Runs:
         given = [run.responses.get(response, np.nan) if run.status == "ok" else np.nan for run in self.rows]
         return np.array(given, dtype=float)
 
+    def errors(self, standard_error: str | None) -> Array | None:
+        """The response that holds each run's own standard error, if one is named and every run has it."""
+        errors = self.values(standard_error) if standard_error else None
+        return errors if errors is not None and (errors >= 0).all() else None
+
     def good(self, response: str) -> np.ndarray:
         """Whether each run can enter a model of the response."""
         return self.placed & np.isfinite(self.values(response))

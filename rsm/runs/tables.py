@@ -3,6 +3,7 @@
 import itertools
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from rsm.errors import InputError
-from rsm.runs import columns, csv_files
-from rsm.runs.runs import EARLIER, RESERVED, Run
+from rsm.runs import columns, csv_files, roles, workbooks
+from rsm.runs.runs import EARLIER, Run
 from rsm.space.factors import MAX_LEVELS, Choice, Factor
 from rsm.space.space import Space
 
 MAX_RUNS = 200_000
-_FAILED = r"\s*(fail(ed|ure)?|error|crash(ed)?|time(d)?[ _-]?out)\s*"
 
 Columns = dict[str, np.ndarray]
 
@@ -24,7 +24,11 @@ Columns = dict[str, np.ndarray]
 def earlier_runs(table: Any, space: Space, responses: list[str]) -> list[Run]:
     """A table's rows as the start of a study's history."""
     frame = as_frame(table, responses[0], "utf-8-sig")
-    return as_rows(frame, space, *read(frame, space.declared, responses, None))
+    present = [name for name in frame.columns if csv_files.name_key(name) in map(csv_files.name_key, space.declared)]
+    taken = [columns.find(frame, name) for name in responses]
+    roles.check_rows_are_runs(frame, present, False, taken)
+    failures = roles.failures(frame, roles.statuses(frame, [*present, *taken], None))
+    return as_rows(frame, space, *read(frame, space.declared, responses, None, failures), failures)
 
 
 def _record(frame: pd.DataFrame, name: str) -> str | None:
@@ -39,36 +43,25 @@ def listed(names: Any) -> list[str]:
 
 def as_frame(table: Any, response: str, encoding: str) -> pd.DataFrame:
     """Any kind of table, with text for column names."""
-    if isinstance(table, str | os.PathLike):
+    suffix = Path(table).suffix.lower() if isinstance(table, str | os.PathLike) else None
+    if suffix in workbooks.WORKBOOKS:
+        frame = workbooks.read_workbook(table, response)
+    elif suffix is not None and suffix not in workbooks.PARQUET:
         frame = csv_files.read(table, response, encoding)
     else:
+        table = table if suffix is None else workbooks.read_parquet(table)
         try:
             frame = (table.to_dataframe() if isinstance(table, xr.Dataset) else pd.DataFrame(table)).rename(columns=str)
         except ValueError as error:
             raise InputError(f"the table must have named columns of one length: {error}") from None
+        frame = frame.set_axis(pd.RangeIndex(len(frame), name="row"))
     if not 0 < len(frame) <= MAX_RUNS:
         raise InputError(f"the table has {len(frame):,} runs; it needs at least one, and the limit is {MAX_RUNS:,}")
     return frame
 
 
-def other_columns(frame: pd.DataFrame, taken: list[str | None]) -> list[str]:
-    """The columns not taken, but for the seeds, if they all look like factors."""
-    names = [columns.find(frame, name) for name in frame.columns if name not in [*taken, _record(frame, "seed")]]
-    doubts = {name: "a label" if name in RESERVED[2:] else columns.suspicion(frame, name) for name in names}
-    for name, doubt in doubts.items():
-        if doubt:
-            likely = ",".join(name for name in names if not doubts[name]) or "NAME,NAME"
-            batch = f" (and --block {name} if it labels batches)" * (csv_files.name_key(name) in ("block", "batch"))
-            raise InputError(
-                f"column {name!r} looks like {doubt}, not a factor; name the factors, as --factors {likely}{batch}"
-            )
-    if not names:
-        raise InputError("the table has no column besides the response; add one for each factor")
-    return names
-
-
 def read(
-    frame: pd.DataFrame, factors: Mapping[str, Any], responses: list[str], decimal: str | None
+    frame: pd.DataFrame, factors: Mapping[str, Any], responses: list[str], decimal: str | None, failures: np.ndarray
 ) -> tuple[Columns, Columns]:
     """Each factor's values, none missing; and each response's, NaN where a run failed.
 
@@ -95,12 +88,10 @@ def read(
         else:
             levels = declared.values if isinstance(declared, Choice) else [declared] * (declared is not None)
             settings[name] = np.array(columns.labels(frame, column[name], levels, decimal), dtype=object)
-    failed = np.zeros(len(frame), bool)
-    if status := _record(frame, "status"):
-        failed = frame[status].astype(str).str.fullmatch(_FAILED, case=False, na=False).to_numpy(bool)
-    return settings, {
-        name: np.where(failed, np.nan, columns.numbers(frame, column[name], decimal)) for name in responses
-    }
+    values = {name: np.full(len(frame), np.nan) for name in responses}
+    for name, column_values in values.items():
+        column_values[failures == ""] = columns.numbers(frame[failures == ""], column[name], decimal)
+    return settings, values
 
 
 def spanning(frame: pd.DataFrame, name: str, values: np.ndarray, log: bool, integer: bool) -> Factor | Choice:
@@ -108,7 +99,10 @@ def spanning(frame: pd.DataFrame, name: str, values: np.ndarray, log: bool, inte
     if values.dtype == object:
         levels = list(dict.fromkeys(values.tolist()))
         if log or integer:
-            raise InputError(f"column {name!r} holds text, so it is a choice; drop it from --log and --integer")
+            raise InputError(
+                f"column {name!r} holds text, so it is a choice; "
+                "drop it from --log and --integer (in Python, log= and integer=)"
+            )
         for first, second in itertools.combinations(levels[:MAX_LEVELS], 2):
             if csv_files.name_key(first) == csv_files.name_key(second):
                 row = columns.place(frame, values.tolist().index(second))
@@ -123,7 +117,9 @@ def spanning(frame: pd.DataFrame, name: str, values: np.ndarray, log: bool, inte
     return Factor(values.min(), values.max(), log=log, integer=integer)
 
 
-def as_rows(frame: pd.DataFrame, space: Space, settings: Columns, responses: Columns) -> list[Run]:
+def as_rows(
+    frame: pd.DataFrame, space: Space, settings: Columns, responses: Columns, failures: np.ndarray
+) -> list[Run]:
     """A run for each row. One that lacks a response has failed."""
     seeds = (
         pd.to_numeric(frame[seed], errors="coerce") if (seed := _record(frame, "seed")) else pd.Series(-1, frame.index)
@@ -147,7 +143,7 @@ def as_rows(frame: pd.DataFrame, space: Space, settings: Columns, responses: Col
             its_seed,
             "ok" if good else "failed",
             dict(zip(responses, y, strict=True)),
-            "" if good else "no response in the table",
+            "" if good else failures[number] or "no response in the table",
         )
         for number, (x, y, its_seed, good) in enumerate(rows)
     ]

@@ -47,6 +47,7 @@ def describe(problem: Problem) -> dict[str, Any]:
             "tolerance": problem.tolerance,
             "where": problem.space.where,
             "further": problem.further,
+            "standard_error": problem.standard_error,
         },
         "versions": versions(),
     }
@@ -72,6 +73,7 @@ def restore(definition: dict[str, Any]) -> Problem:
         start=stored["start"],
         tolerance=stored["tolerance"],
         further=stored["further"],
+        standard_error=stored["standard_error"],
     )
 
 
@@ -89,9 +91,8 @@ def reconcile(
     ``simulator`` lists the changes in it, or is ``None`` where runs are made elsewhere.
     """
     before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
-    asks_anew = any(before[name] != after[name] for name in _QUESTION) or list(before["further"]) != list(
-        after["further"]
-    )
+    is_reordered = list(before["further"]) != list(after["further"])
+    asks_anew = is_reordered or any(before[name] != after[name] for name in _QUESTION)
     other_table = bool(earlier) and not _alike(earlier, [run for run in history.runs if run.round == EARLIER])
     own = [run for run in history.runs if run.round != EARLIER]
     if not any(run.status == "ok" for run in own):
@@ -133,7 +134,8 @@ def _unlike(before: dict[str, Any], after: dict[str, Any], runs: list[Run]) -> l
         name for name in new if "fixed" in new[name] and "fixed" in old.get(name, {}) and new[name] != old[name]
     ]
     returned = {name for run in runs if run.status == "ok" for name in run.responses}
-    lacking = [name for name in [after["response"], *after["further"], *after["constraints"]] if name not in returned]
+    needed = [after["response"], *after["further"], *after["constraints"], *filter(None, [after["standard_error"]])]
+    lacking = [name for name in needed if name not in returned]
     found = {
         f"the factors ({', '.join(factors[:5])})": factors,
         f"the response (no run has {', '.join(map(repr, lacking))})": returned and any(lacking),

@@ -42,8 +42,16 @@ def load(directory: str | os.PathLike[str]) -> Result:
         versions=definition["versions"],
         on_front=[run for run in history.on_front() if run.status == "ok"],
         first_round=history.first_round(),
+        tolerance=problem.tolerance,
     )
     runs = Runs(problem.space, [run for run in history.runs if run.status != "pending"])
     return Result(
-        runs, response, problem.goal_name, problem.constraints, further=problem.further, study=record, seed=problem.seed
+        runs,
+        response,
+        problem.goal_name,
+        problem.constraints,
+        further=problem.further,
+        standard_error=problem.standard_error,
+        study=record,
+        seed=problem.seed,
     )

@@ -157,13 +157,15 @@ class Session:
             value, response = outcome.value, self.problem.response
             responses = value if isinstance(value, dict) else {response or "response": value}
             given = ", ".join(responses) or "no numbers"
-            needed = [*([response] if response else responses), *self.problem.further, *self.problem.constraints]
+            needed = [*([response] if response else responses), *self.problem.also_needed]
             if not response and len(responses) != 1:
                 message, misuse = f"the simulator returns {given}; name the one to model with response=", True
             elif missing := [name for name in needed if name not in responses]:
                 message, misuse = f"the simulator does not return {missing[0]!r}; it returns {given}", True
             elif bad := [name for name in needed if not math.isfinite(responses[name])]:
                 message = f"{bad[0]} was {responses[bad[0]]}"
+            elif (name := self.problem.standard_error) and responses[name] < 0:
+                message = f"{name} was {responses[name]}, and a standard error cannot be negative"
         message = message.encode(errors="replace").decode()
         status = "failed" if message else "ok"
         return replace(run, status=status, responses=responses, message=message, seconds=outcome.seconds), misuse

@@ -16,7 +16,14 @@ from rsm.runs.runs import Run
 
 FILE = "study.sqlite"
 FORMAT_VERSION = 2
-_NEW_IN_2: dict[str, Any] = {"common_seeds": False, "start": None, "tolerance": None, "where": [], "further": {}}
+_NEW_IN_2: dict[str, Any] = {
+    "common_seeds": False,
+    "start": None,
+    "tolerance": None,
+    "where": [],
+    "further": {},
+    "standard_error": None,
+}
 """As every study of version 1 had them."""
 
 _HEADER = ("user_version", "page_count", "page_size")

@@ -69,6 +69,8 @@ class Study:
     common_seeds
         Run different settings on the same seeds, which sharpens their differences. A simulator that names files by
         its seed should then take ``run``, which is different for every run.
+    standard_error
+        The name under which the simulator returns each run's own standard error of the (first) response.
     timeout
         Seconds after which a run is stopped and counts as failed.
     round_size
@@ -97,6 +99,7 @@ class Study:
         start: Mapping[str, Any] | None = None,
         tolerance: float | None = None,
         common_seeds: bool = False,
+        standard_error: str | None = None,
         timeout: float | None = None,
         round_size: int | None = None,
         earlier: Any = None,
@@ -125,6 +128,11 @@ class Study:
         for name, value in positive.items():
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
                 raise InputError(f"{name} must be a positive number, got {value!r}")
+        if standard_error is not None and (response is None or standard_error == response or common_seeds):
+            raise InputError(
+                "standard_error= names another entry than response=, and cannot go with common_seeds=True, "
+                "under which the model learns the noise itself"
+            )
         bounds = checked_constraints(constraints or {}, response, goal)
         check_names(list(space.declared), [*([] if response is None else [response]), *further, *bounds])
         if simulate is not None:
@@ -146,9 +154,10 @@ class Study:
             start=None if start is None else space.checked("start", start),
             tolerance=tolerance and float(tolerance),
             further=further,
+            standard_error=standard_error,
         )
         self._problem(None, 1)
-        modelled = [response or "response", *further, *bounds]
+        modelled = [response or "response", *self._fields.also_needed]
         self._earlier = [] if earlier is None else earlier_runs(earlier, space, modelled)
 
     def _problem(self, store: Store | None, workers: int) -> Problem:

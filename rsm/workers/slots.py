@@ -22,6 +22,7 @@ from rsm.workers.outcome import Outcome, ending, is_from_outside
 from rsm.workers.parcel import Parcel
 
 _TICK = 1.0  # seconds between looks at a child
+_RETRIES = 3  # of a run whose child is killed. The run may be the cause, by taking all the memory
 
 
 def _start(module: str, environment: dict[str, str] | None = None) -> subprocess.Popen[bytes]:
@@ -122,9 +123,10 @@ class Slots:
         """The run's outcome, or ``None`` if the slots were closed under it and it must run elsewhere."""
         outcome = self._attempt(settings, seed)
         # A batch system ends a job by signalling all its processes, which is no fault of the run. If this worker
-        # outlives the pause, the run gets one more try.
-        if outcome and outcome.blameless and not self._closed.wait(1):
-            outcome = self._attempt(settings, seed, fresh=True)
+        # outlives the pause, the run is tried again.
+        for _ in range(_RETRIES):
+            if outcome and outcome.blameless and not self._closed.wait(1):
+                outcome = self._attempt(settings, seed, fresh=True)
         return None if self._closed.is_set() and (not outcome or outcome.value is None) else outcome
 
     def _attempt(self, settings: dict[str, Any], seed: int, fresh: bool = False) -> Outcome | None:
@@ -146,9 +148,8 @@ class Slots:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.process.wait(5)
             status, seconds = child.process.returncode or 0, time.perf_counter() - start
-            return Outcome(
-                None, f"the simulation's process {ending(status)}", seconds, blameless=is_from_outside(status)
-            )
+            blameless = is_from_outside(status) or not child.runs  # or it died before it had the run
+            return Outcome(None, f"the simulation's process {ending(status)}", seconds, blameless=blameless)
         finally:
             with self._lock:
                 self._busy.remove(child)

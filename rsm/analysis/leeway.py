@@ -1,0 +1,89 @@
+"""How far each factor may move from the optimum, one at a time, and do as well."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rsm.checks import Array
+from rsm.goals.knowledge import Knowledge
+from rsm.goals.optimise import CONFIDENT
+from rsm.model.regimes.base import main_surface
+from rsm.space.space import Space
+
+_DRAWS, _SURE = 400, 0.9  # of the surface; and the share of them in which a value must do as well
+_EVEN = np.linspace(0, 1, 21)
+_CLOSE = 0.05 * 0.5 ** np.arange(1, 6)  # of a range, on each side of the optimum
+_SMALLEST, _LARGEST = 0.001, 0.1  # of the usual loss: the differences that may be called none
+_AS_FEASIBLE = 0.05  # the fall in the chance of meeting the constraints that is no real change
+
+
+@dataclass(frozen=True)
+class Leeway:
+    """What does as well as a factor's value at the optimum.
+
+    Attributes
+    ----------
+    values
+        The ends of a range about that value; or of a choice, the levels.
+    whole
+        Whether that is all that may be run.
+    pressed
+        Whether the factor lies at an end of its range, and the middle is clearly worse.
+    """
+
+    values: list[Any]
+    whole: bool
+    pressed: bool
+
+
+def usual_loss(knowledge: Knowledge, point: Array) -> float:
+    """How far the response at a typical allowed setting is from that at a point, cliffs and disasters aside."""
+    surface, others = main_surface(knowledge.objective), knowledge.space.sample(256, np.random.default_rng(0))
+    return float(np.median(np.abs(surface.mean(others) - surface.mean(point[None]))))
+
+
+def margin_of(doubt: float, usual: float) -> float:
+    """The difference that counts as none: the answer's own doubt, while that is small beside the usual loss."""
+    return float(np.clip(doubt, _SMALLEST * usual, _LARGEST * usual))
+
+
+def _line(space: Space, point: Array, column: int) -> Array:
+    """Points along one factor in its order, the given one among them. The others give way where an equality asks it."""
+    axis = space.axes[space.names[column]]
+    near = point[column] + np.r_[0, _CLOSE, -_CLOSE]
+    places = np.linspace(0, 1, int(axis.count)) if axis.labelled else np.r_[_EVEN, near].clip(0, 1)
+    is_moved = np.arange(len(space)) == column
+    places = np.unique(space.rounded(np.where(is_moved, places[:, None], point))[:, column])
+    return space.balanced(np.where(is_moved, places[:, None], point), [space.names[column]])
+
+
+def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float) -> dict[str, Leeway]:
+    """A value does as well if it probably loses no more than the margin, and is as safe and as feasible."""
+    space, rng, found = knowledge.space, np.random.default_rng(0), {}
+    here = knowledge.outlook(point[None])
+    for column, (name, axis) in enumerate(space.axes.items()):
+        line = _line(space, point, column)
+        places = line[:, column]
+        own = int(np.abs(places - point[column]).argmin())
+        draws = knowledge.objective.near(point).sample(line, _DRAWS, rng)
+        losses, outlook = sign * (draws - draws[:, [own]]), knowledge.outlook(line)
+        is_sound = knowledge.objective.alongside(point, line) & (outlook.trusted >= here.trusted[0])
+        is_sound &= outlook.feasibility >= min(here.feasibility[0] - _AS_FEASIBLE, CONFIDENT)
+        means = sign * (outlook.mean - outlook.mean[own])  # these count disasters too
+        as_good = space.allows(line) & is_sound & (np.quantile(losses, _SURE, axis=0) <= margin) & (means <= margin)
+        as_good[own] = True
+
+        if axis.labelled:
+            kept = np.flatnonzero(as_good)
+        else:
+            worse = np.r_[-1, np.flatnonzero(~as_good), len(places)]
+            kept = np.array([worse[worse < own].max() + 1, worse[worse > own].min() - 1])
+        middle = int(np.argmin(np.abs(places - 0.5) + (np.arange(len(places)) == own)))
+        is_worse = means[middle] > margin and np.quantile(losses[:, middle], 1 - _SURE) > 0
+        found[name] = Leeway(
+            values=[space.settings(line[row])[name] for row in kept],
+            whole=bool(as_good.all()),
+            pressed=name in space.on_bound(point) and bool(is_worse or not is_sound[middle]),
+        )
+    return found

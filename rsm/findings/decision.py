@@ -1,0 +1,128 @@
+"""The recommendation in plain words: the settings, what they gain, and what may be left to gain."""
+
+from rsm.analysis.optimum import Comparison
+from rsm.findings.findings import Answer, Findings, Tried
+from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, roundest, shown
+from rsm.goals.optimise import PROBABLE
+from rsm.space.factors import Choice
+
+_WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
+_UNNOTICED = 1e-6  # of the distance from the best response to the worst
+_ROUNDED = 0.2  # of the way to the end of a factor's leeway: many factors may be rounded at once
+_MOST_LEVELS = 6  # that are named
+
+
+def _value(found: Findings, name: str, value: object) -> str:
+    """A factor's value at the optimum to the digits that matter, and what does as well."""
+    factor, leeway, exact = found.factors[name], found.leeway[name], shown(found, name, value)
+    if isinstance(factor, Choice):
+        others = [shown(found, name, level) for level in leeway.values if level != value]
+        named = ", ".join(others[:_MOST_LEVELS]) + ", …" * bool(others[_MOST_LEVELS:])
+        return (
+            f"any value (such as {exact})" if leeway.whole else exact + f"  ({named} would do as well)" * bool(others)
+        )
+    assert isinstance(value, int | float)
+    low, high = leeway.values
+    if not factor.integer and not found.where and low < high:  # a rule may need every digit
+        near = (value + _ROUNDED * (end - value) for end in (low, high))
+        exact = min(roundest(value, *near), exact, key=len)
+    if leeway.whole:
+        return f"any value (such as {exact})"
+    ends = [shown(found, name, low), shown(found, name, high)]
+    if not factor.integer:
+        slack = _ROUNDED * (high - low)
+        ends = [roundest(low, low, min(low + slack, value)), roundest(high, max(high - slack, value), high)]
+        ends = [min(end, shown(found, name, at), key=len) for end, at in zip(ends, (low, high), strict=True)]
+    remarks = ["at the edge of its range"] * leeway.pressed + [f"{ends[0]} to {ends[1]} does as well"] * (
+        ends[0] != ends[1]
+    )
+    return exact + f"  ({'; '.join(remarks)})" * bool(remarks)
+
+
+def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
+    marks = dict.fromkeys(setting.on_bound, "  (at the edge of its range)") | dict.fromkeys(
+        found.fixed, "  (held fixed)"
+    )
+    return [
+        (name, _value(found, name, value) if name in found.leeway else shown(found, name, value) + marks.get(name, ""))
+        for name, value in setting.x.items()
+    ]
+
+
+def setting_section(found: Findings, title: str, setting: Answer) -> Section:
+    """The optimum; or where there is no goal, an extreme."""
+    expected = f"Expected {found.response}: {estimate(setting)}, "
+    if setting.confirmed:
+        expected += f"from {counted(setting.runs, 'fresh run')} at these settings."
+    else:
+        expected += "from the model alone. This is unconfirmed and may flatter the setting. "
+        expected += f"To confirm it, make {counted(setting.runs_to_confirm, 'run')} at these settings with new seeds."
+    bounded = [
+        f"Expected {n}: {estimate(c)}, which must be {limits(c.bounds)}." for n, c in setting.constraints.items()
+    ]
+    bounded += [f"The probability that the constraints are met is {percent(setting.feasibility)}."] * bool(bounded)
+    gain = [_gain(found, setting.gain)] if setting.gain else []
+    if found.start_feasibility is not None and found.start_feasibility < PROBABLE:
+        gain.append("But today's settings probably miss the constraints.")
+    gap = [_gap(found, setting, setting.gap)] if setting.gap is not None and setting.feasible else []
+    paragraphs = [[expected], bounded, gain, gap, _cautions(found, setting)]
+    return Section(title, _rows(found, setting), "\n".join(" ".join(each) for each in paragraphs if each))
+
+
+def _cautions(found: Findings, setting: Answer) -> list[str]:
+    text = []
+    if found.abandoned:
+        text.append(_abandoned(found, found.abandoned, setting))
+    elif setting.contradicts_model:
+        text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
+    if setting.by_cliff:
+        text.append("These settings lie close to a cliff: a small change may cross it.")
+    if setting.failures:
+        text.append(f"{counted(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
+    if setting.on_rule and found.optimum:
+        text.append(f"These settings are at the edge of the rule {' and of '.join(setting.on_rule)}.")
+    if pressed := [name for name, leeway in found.leeway.items() if leeway.pressed]:
+        text.append(f"A wider range for {', '.join(pressed)} may do better.")
+        text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
+    if any(len(set(map(str, leeway.values))) > 1 for leeway in found.leeway.values()):
+        margin = float(f"{found.margin:.2g}")
+        text.append(f"To do as well is to lose at most {margin:.15g}, with one factor changed at a time.")
+    return text
+
+
+def _gain(found: Findings, gain: Comparison) -> str:
+    """Worded so that a positive number is an improvement."""
+    sign = 1 if found.goal == "minimize" else -1
+    low, high = sorted(sign * end for end in gain.interval)
+    if low == high == 0:
+        return "That is the same as with today's settings."
+    resolution = max((high - low) / 10, abs(gain.difference) / 1000)
+    mean, lower, upper = (number(value, resolution) for value in (sign * gain.difference, low, high))
+    source = f"from {counted(gain.runs, 'fresh run')} there" if gain.runs else "from the model alone"
+    amount = f"{mean} ({source})" if lower == upper else f"{mean} (95% interval {lower} to {upper}, {source})"
+    if low > 0:
+        return f"That beats today's settings by {amount}."
+    verdict = "Today's settings did better" if high < 0 else "No gain over today's settings was shown"
+    return f"{verdict}: the gain is {amount}."
+
+
+def _gap(found: Findings, setting: Answer, gap: float) -> str:
+    others = "setting that meets the constraints" if setting.constraints else "allowed setting"
+    if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
+        return f"With 95% probability, no {others} is noticeably better. More runs would gain nothing."
+    text = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}."
+    if not found.more_runs:
+        return f"{text} More runs would gain little."
+    text += " More runs may find a better one: " + (
+        "raise the budget." if found.budget else "start a study from these."
+    )
+    if found.budget and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
+        text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
+    return text
+
+
+def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
+    worse = (first.mean > instead.mean) == (found.goal == "minimize")
+    how = f"with a mean of {first.mean:.4g}" if worse else "and probably break a constraint"
+    fresh = counted(first.runs, "fresh run")
+    return f"The study had recommended {listed(found, first.x)}, but {fresh} there contradict the model, {how}."
