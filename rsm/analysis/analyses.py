@@ -130,7 +130,7 @@ class Analyses(Models):
     @one_thread
     def leeway(self) -> dict[str, Leeway]:
         """For each factor, the values that do as well as the optimum's, to within `margin`."""
-        return leeways(self._sharpened, self._require_aim().sign, self.anchor, self.margin)
+        return leeways(self._sharpened, self._require_aim().sign, self.anchor, self.margin, self.usual_loss)
 
     @cached_property
     def _sharpened(self) -> Knowledge:

@@ -11,7 +11,7 @@ from rsm.goals.optimise import CONFIDENT
 from rsm.model.regimes.base import main_surface
 from rsm.space.space import Space
 
-_DRAWS, _SURE = 400, 0.9  # of the surface; and the share of them in which a value must do as well
+_DRAWS, _SURE = 400, 0.9  # of the surface; and the share of them in which a value may not lose much
 _EVEN = np.linspace(0, 1, 21)
 _CLOSE = 0.05 * 0.5 ** np.arange(1, 6)  # of a range, on each side of the optimum
 _SMALLEST, _LARGEST = 0.001, 0.1  # of the usual loss: the differences that may be called none
@@ -58,10 +58,10 @@ def _line(space: Space, point: Array, column: int) -> Array:
     return space.balanced(np.where(is_moved, places[:, None], point), [space.names[column]])
 
 
-def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float) -> dict[str, Leeway]:
-    """A value does as well if it probably loses no more than the margin, and is as safe and as feasible."""
+def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float, usual: float) -> dict[str, Leeway]:
+    """A value does as well if it is expected to lose no more than the margin, cannot lose much, and is as feasible."""
     space, rng, found = knowledge.space, np.random.default_rng(0), {}
-    here = knowledge.outlook(point[None])
+    here, at_worst = knowledge.outlook(point[None]), max(margin, _LARGEST * usual)
     for column, (name, axis) in enumerate(space.axes.items()):
         line = _line(space, point, column)
         places = line[:, column]
@@ -71,7 +71,7 @@ def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float) -> d
         is_sound = knowledge.objective.alongside(point, line) & (outlook.trusted >= here.trusted[0])
         is_sound &= outlook.feasibility >= min(here.feasibility[0] - _AS_FEASIBLE, CONFIDENT)
         means = sign * (outlook.mean - outlook.mean[own])  # these count disasters too
-        as_good = space.allows(line) & is_sound & (np.quantile(losses, _SURE, axis=0) <= margin) & (means <= margin)
+        as_good = space.allows(line) & is_sound & (np.quantile(losses, _SURE, axis=0) <= at_worst) & (means <= margin)
         as_good[own] = True
 
         if axis.labelled:

@@ -86,7 +86,9 @@ def _cautions(found: Findings, setting: Answer) -> list[str]:
         text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
     if any(len(set(map(str, leeway.values))) > 1 for leeway in found.leeway.values()):
         margin = float(f"{found.margin:.2g}")
-        text.append(f"To do as well is to lose at most {margin:.15g}, with one factor changed at a time.")
+        text.append(
+            f"Doing as well means an expected loss of at most {margin:.15g}, with one factor changed at a time."
+        )
     return text
 
 

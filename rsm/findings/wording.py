@@ -184,6 +184,8 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
         text.append(f"That is of the numeric factors, with {listed(found, canonical.levels)}.")
     if set(canonical.on_bound) - set(canonical.idle) or (found.optimum and found.optimum.on_rule):
         text.append("The optimum lies on a bound, where the response may still be improving.")
+    elif found.optimum and any(constraint.decisive for constraint in found.optimum.constraints.values()):
+        text.append("A constraint holds the optimum where it is, whatever the shape.")
     elif found.optimum and found.optimum.by_cliff:
         text.append("That is the shape of this side of the cliff, as if it went on.")
     elif not canonical.inside and kind != "ridge":

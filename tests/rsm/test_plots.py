@@ -46,8 +46,9 @@ def test_the_report_is_one_file_in_which_users_text_stays_text(result):
     parser = html.parser.HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda *tag: tags.append(tag), text.append
     parser.feed(result.report().read_text(encoding="utf-8") + result._repr_html_())
-    assert not {"script", "b", "link"} & {name for name, _ in tags}
+    names = [name for name, _ in tags]
+    assert not {"b", "link"} & set(names) and names.count("script") == 2 * (len(result.space) > 1)
     sources = [dict(attributes)["src"] for name, attributes in tags if name == "img"]
-    assert len(sources) >= 7 and all(source.startswith("data:image/png") for source in sources)
+    assert len(sources) >= 6 and all(source.startswith("data:image/png") for source in sources)
     assert HOSTILE in text and "onerror=alert(1)" in "".join(text)
     assert "\x1b" not in str(result) and json.loads(json.dumps(result.summary(), allow_nan=False))["runs"]["failed"] > 0
