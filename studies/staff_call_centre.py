@@ -3,7 +3,6 @@
 rsm run studies/staff_call_centre.py
 """
 
-import numpy as np
 from scipy import stats
 
 import rsm
@@ -27,9 +26,11 @@ def simulate(seed: int, **staff: int) -> dict[str, float]:
     desk = simulator.Station(servers=simulator.Schedule(on_duty, 24 * HOUR))
     centre = simulator.Network.build({"desk": desk}, {"calls": calls})
     run = simulator.simulate(centre, until=DAYS * 24 * HOUR, warmup=0, seed=seed, record=True)
+    in_time = run.visits.started - run.visits.arrived <= 20
     return {
         "cost": sum(staff[name] * (off - on) * WAGES[name] for name, (on, off) in SHIFTS.items()),
-        "answered": np.mean(run.visits.started - run.visits.arrived <= 20),
+        "answered": in_time.mean(),
+        "worst_hour": in_time.groupby(run.visits.arrived // HOUR % 24).mean().min(),
         "abandoned": run.summary["abandoned"],
     }
 
@@ -38,7 +39,10 @@ study = rsm.Study(
     simulate,
     factors=dict.fromkeys(SHIFTS, rsm.Factor(0, 14, integer=True)),
     response="cost",
-    constraints={"answered": (0.8, None)},
+    constraints={
+        "answered": (0.8, None),
+        "worst_hour": (0.5, None),
+    },  # or it is cheapest to leave the evening unstaffed
     start={"early": 10, "middle": 8, "late": 8, "morning": 0},
     common_seeds=True,
     budget=200,

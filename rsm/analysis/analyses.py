@@ -214,6 +214,11 @@ class Analyses(Models):
             return self._front[knee(self.trade.losses(self._sharpened, self._front))]
         return self.space.locate(self._best.x) if self.aim else self.space.snap(self.space.middle)
 
+    def floor(self, response: str | None = None) -> float:
+        """0 for a response that no run, and not the anchor, shows below it. Plots and ridge paths stop there."""
+        model = self.model_of(response).surrogate
+        return 0.0 if min(model.sites.runs.min(), model.mean(self.anchor[None])[0]) >= 0 else -np.inf
+
     def predict(self, settings: Any, response: str | None = None) -> xr.Dataset:
         """The ``mean`` response, with its ``lower`` and ``upper`` (95%), at a mapping or a table of settings.
 
@@ -276,7 +281,10 @@ class Analyses(Models):
         """
         goal = goal or (self.aim.name if self.aim else "maximize")
         check_choice("goal", goal, SIGNS)
-        return self._local(region).ridge(np.linspace(0, 1, 21) if radii is None else radii, goal, focus, secondary)
+        path = self._local(region).ridge(np.linspace(0, 1, 21) if radii is None else radii, goal, focus, secondary)
+        return path.assign(
+            {name: path[name].clip(self.floor()) for name in ("response", "response_lower", "response_upper")}
+        )
 
     @cached_property
     def _sobol(self) -> Callable[[str], xr.Dataset]:

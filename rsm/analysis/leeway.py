@@ -81,9 +81,10 @@ def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float, usua
             kept = np.array([worse[worse < own].max() + 1, worse[worse > own].min() - 1])
         middle = int(np.argmin(np.abs(places - 0.5) + (np.arange(len(places)) == own)))
         is_worse = means[middle] > margin and np.quantile(losses[:, middle], 1 - _SURE) > 0
+        is_none = axis.scale.integer and point[column] == axis.scale.low == 0  # a count can go no lower
         found[name] = Leeway(
             values=[space.settings(line[row])[name] for row in kept],
             whole=bool(as_good.all()),
-            pressed=name in space.on_bound(point) and bool(is_worse or not is_sound[middle]),
+            pressed=name in space.on_bound(point) and not is_none and bool(is_worse or not is_sound[middle]),
         )
     return found

@@ -1,6 +1,7 @@
 """The recommendation in plain words: the settings, what they gain, and what may be left to gain."""
 
 from rsm.analysis.optimum import Comparison
+from rsm.checks import option
 from rsm.findings.findings import Answer, Findings, Tried
 from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, roundest, shown
 from rsm.goals.optimise import PROBABLE
@@ -65,14 +66,14 @@ def setting_section(found: Findings, title: str, setting: Answer) -> Section:
     if found.start_feasibility is not None and found.start_feasibility < PROBABLE:
         gain.append("But today's settings probably miss the constraints.")
     gap = [_gap(found, setting, setting.gap)] if setting.gap is not None and setting.feasible else []
-    paragraphs = [[expected], bounded, gain, gap, _cautions(found, setting)]
+    paragraphs = [_margin(found), [expected], bounded, gain, gap, _cautions(found, setting)]
     return Section(title, _rows(found, setting), "\n".join(" ".join(each) for each in paragraphs if each))
 
 
 def _cautions(found: Findings, setting: Answer) -> list[str]:
     text = []
     if found.abandoned:
-        text.append(_abandoned(found, found.abandoned, setting))
+        text.append(_abandoned(found, found.abandoned))
     elif setting.contradicts_model:
         text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
     if setting.by_cliff:
@@ -84,12 +85,16 @@ def _cautions(found: Findings, setting: Answer) -> list[str]:
     if pressed := [name for name, leeway in found.leeway.items() if leeway.pressed]:
         text.append(f"A wider range for {', '.join(pressed)} may do better.")
         text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
-    if any(len(set(map(str, leeway.values))) > 1 for leeway in found.leeway.values()):
-        margin = float(f"{found.margin:.2g}")
-        text.append(
-            f"Doing as well means an expected loss of at most {margin:.15g}, with one factor changed at a time."
-        )
+    if whole := [name for name in found.whole_numbers if setting.x[name] % 1]:
+        text.append(f"If {', '.join(whole)} must be whole numbers, as in every run, give {option('integer', whole)}.")
     return text
+
+
+def _margin(found: Findings) -> list[str]:
+    if all(len(set(map(str, leeway.values))) == 1 for leeway in found.leeway.values()):
+        return []
+    margin = float(f"{found.margin:.2g}")
+    return [f"The other values lose up to {margin:.15g} in {found.response}, with one factor changed at a time."]
 
 
 def _gain(found: Findings, gain: Comparison) -> str:
@@ -123,8 +128,11 @@ def _gap(found: Findings, setting: Answer, gap: float) -> str:
     return text
 
 
-def _abandoned(found: Findings, first: Tried, instead: Answer) -> str:
-    worse = (first.mean > instead.mean) == (found.goal == "minimize")
-    how = f"with a mean of {first.mean:.4g}" if worse else "and probably break a constraint"
-    fresh = counted(first.runs, "fresh run")
-    return f"The study had recommended {listed(found, first.x)}, but {fresh} there contradict the model, {how}."
+def _abandoned(found: Findings, first: Tried) -> str:
+    means = " and ".join(f"{name} {mean:.4g}" for name, mean in first.broken.items())
+    how = (
+        f"averaged {means}, so it probably misses a constraint"
+        if means
+        else f"contradict the model, with a mean of {first.mean:.4g}"
+    )
+    return f"The study had recommended {listed(found, first.x)}, but {counted(first.runs, 'fresh run')} there {how}."

@@ -90,6 +90,7 @@ def _response(cut: Cut, grids: list[Array]) -> dict[str, Any]:
         panels.append(np.full((3, len(points)), np.nan))
         if is_shown.any():
             panels[-1][:, is_shown] = surface.mean(points[is_shown]), *surface.interval(points[is_shown], 0.95)
+    panels = [np.maximum(panel, cut.floor) for panel in panels]
     everything = np.concatenate([*map(np.ravel, panels), surface.mean(cut.base[None])])
     size, extent = np.nanmax(np.abs(everything)), np.nanmax(everything) - np.nanmin(everything)
     digits = int(np.clip(5 + np.log10(size / extent) if extent else 5, 5, 15))

@@ -86,11 +86,12 @@ class Front:
 
 @dataclass(frozen=True)
 class Tried:
-    """A setting that was run, and the mean of its runs."""
+    """A setting that was run, and the mean of its runs. ``broken`` has their means of constraints that it misses."""
 
     x: Setting
     mean: float
     runs: int
+    broken: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -200,7 +201,8 @@ class Findings:
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
     out. ``model`` and ``sobol`` are of ``response``, and ``other_models`` and ``other_sobol`` of the other objectives
     and the constraints. The optimum's ``leeway`` is to within the ``margin``; ``more_runs`` is whether its gap is worth
-    closing. With ``curvature_unseen`` the design cannot show a shape.
+    closing. With ``curvature_unseen`` the design cannot show a shape. ``whole_numbers`` are a table's real factors
+    whose runs went in steps of 1.
     """
 
     response: str
@@ -234,6 +236,7 @@ class Findings:
     sobol: dict[str, Share] = field(default_factory=dict)
     canonical: PosteriorCanonical | None = None
     curvature_unseen: bool = False
+    whole_numbers: list[str] = field(default_factory=list)
     quadratic: Classical | None = None
 
     @property

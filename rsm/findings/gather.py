@@ -65,6 +65,7 @@ def gather(analyses: Analyses) -> Findings:
         notes=analyses.notes + _block_notes(analyses.block_effects),
         common_seeds=bool(study and study.common_seeds) or len(np.unique(seeds)) < len(seeds),
         quadratic=_classical(analyses),
+        whole_numbers=[] if study else _whole_numbers(runs),
     )
     if not analyses.has_model:
         return found
@@ -91,7 +92,7 @@ def gather(analyses: Analyses) -> Findings:
         )
     sites, confirmed = analyses.model.surrogate.sites, analyses.confirmation
     if confirmed and not analyses.optimum.confirmed:
-        found = replace(found, abandoned=Tried(confirmed.x, confirmed.mean, confirmed.runs))
+        found = replace(found, abandoned=_abandoned(analyses, confirmed))
     if space.combinations < np.inf and space.labelled.any():
         found = replace(found, ranking=_ranking(analyses))
     site = np.argmax(np.where(space.contains(sites.x), analyses.aim.sign * sites.mean, -np.inf))
@@ -104,6 +105,25 @@ def gather(analyses: Analyses) -> Findings:
         worst=_answer(analyses, analyses.worst),
         worst_tried=Tried(space.settings(sites.x[site]), sites.mean[site], int(sites.count[site])),
     )
+
+
+def _whole_numbers(runs: Runs) -> list[str]:
+    real = [name for name, axis in runs.space.axes.items() if not axis.scale.integer]
+    values = {name: np.unique([run.x[name] for run in runs.rows]) for name in real}
+    return [name for name, own in values.items() if not (own % 1).any() and own[0] >= 0 and 1 in np.diff(own)]
+
+
+def _abandoned(analyses: Analyses, confirmed: Optimum) -> Tried:
+    there = analyses.all_runs.where(np.abs(analyses.all_runs.points - analyses.space.locate(confirmed.x)).max(1) < SAME)
+    missed = [name for name in analyses.constraints if not confirmed.feasible and there.good(name).any()]
+    means = {name: float(there.values(name)[there.good(name)][-confirmed.runs :].mean()) for name in missed}
+    return Tried(confirmed.x, confirmed.mean, confirmed.runs, means)
+
+
+def _runs_to_confirm(model: Surrogate, point: Array) -> int:
+    """As many as make their mean as precise as the model claims to be."""
+    noise, error = float(model.run_std(point)[0]), float(model.moments(point)[1][0])
+    return int(np.clip(np.ceil((noise / error) ** 2), FEWEST_TO_CONFIRM, MOST_TO_CONFIRM)) if noise and error else 1
 
 
 def _interval(model: Surrogate, mean: float, lower: float, upper: float) -> tuple[float, float]:
@@ -191,12 +211,7 @@ def _constrained(analyses: Analyses, point: Array) -> dict[str, Constrained]:
 def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     point = analyses.space.locate(setting.x)[None]
     noise = float(analyses.model.surrogate.run_std(point)[0])
-    if setting.confirmed:
-        needed = 0
-    elif noise and setting.standard_error:  # as many as make their mean as precise as the model claims to be
-        needed = int(np.clip(np.ceil((noise / setting.standard_error) ** 2), FEWEST_TO_CONFIRM, MOST_TO_CONFIRM))
-    else:
-        needed = 1
+    needed = 0 if setting.confirmed else max(_runs_to_confirm(model, point) for model in analyses.knowledge.models)
     steps = _CLOSE * np.eye(len(analyses.space))[~analyses.space.labelled]
     around = np.clip(point + np.vstack([0 * point, steps, -steps]), 0, 1)
     return Answer(

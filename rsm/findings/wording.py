@@ -10,6 +10,7 @@ from rsm.findings.decision import setting_section
 from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked, Share, Tried
 from rsm.findings.phrases import Section, counted, estimate, listed, number, percent, shown
 from rsm.findings.trade import trade_section
+from rsm.goals.optimise import CONFIDENT
 from rsm.model.sites import MAX_SHARED_SITES
 from rsm.space.factors import Choice, Factor
 
@@ -54,11 +55,16 @@ def _ranking(found: Findings) -> Section:
 
     def figures(each: Ranked) -> str:
         feasible = f", {percent(each.feasibility)} likely to meet the constraints" * (each.feasibility < 1)
-        return f"{percent(each.probability_best)}: {estimate(each, '')}, {counted(each.runs, 'run')}{feasible}"
+        mean = f"{found.response} {estimate(each, '')}"
+        return f"{percent(each.probability_best)} likely best; {mean} from {counted(each.runs, 'run')}{feasible}"
 
     likeliest = sorted(contenders[1:], key=lambda each: -each.probability_best)[: _MOST_RANKED - 1]
     rows = [(listed(found, each.x), figures(each)) for each in [contenders[0], *likeliest]]
-    text = f"Each one's probability of being best, and its {found.response} with a 95% interval, from all the runs."
+    text = "These figures use all the runs. Any interval is of 95%."
+    if any(
+        each.probability_best > contenders[0].probability_best and each.feasibility < CONFIDENT for each in likeliest
+    ):
+        text += f" A setting is recommended only once it is {CONFIDENT:.0%} sure to meet the constraints."
     if found.optimum and found.ranking[0].x != found.optimum.x:
         text += " The recommendation was fixed before its fresh runs, which have put another setting ahead of it."
     return Section("The contenders", rows, text)
@@ -74,7 +80,11 @@ def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
             f"{counted(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
-    return Section("Worst allowed settings" if found.where else "Worst settings", [], text)
+    return Section(
+        f"Worst {'allowed ' * bool(found.where)}settings" + f", for {found.response}" * bool(found.other_models),
+        [],
+        text,
+    )
 
 
 def _far(found: Findings, runs: FarRuns) -> str:
@@ -159,7 +169,10 @@ def _matters(found: Findings) -> Section:
             for name, theirs in by_response.items()
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]
-        return "; ".join(each + [f"decides whether {name} is met" for name in decisive if factor in decisive[name]])
+        return "; ".join(
+            each
+            + [f"near the answer it decides whether {name} is met" for name in decisive if factor in decisive[name]]
+        )
 
     described = {name: shares(name) for name in sorted(found.factors, key=lambda name: -_most(found, name).total)}
     rows = [(name, words) for name, words in described.items() if words]
@@ -184,8 +197,6 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
         text.append(f"That is of the numeric factors, with {listed(found, canonical.levels)}.")
     if set(canonical.on_bound) - set(canonical.idle) or (found.optimum and found.optimum.on_rule):
         text.append("The optimum lies on a bound, where the response may still be improving.")
-    elif found.optimum and any(constraint.decisive for constraint in found.optimum.constraints.values()):
-        text.append("A constraint holds the optimum where it is, whatever the shape.")
     elif found.optimum and found.optimum.by_cliff:
         text.append("That is the shape of this side of the cliff, as if it went on.")
     elif not canonical.inside and kind != "ridge":
@@ -253,7 +264,8 @@ def sections(found: Findings) -> list[Section]:
     if found.no_effect and (found.optimum is None or found.optimum.feasible):
         return [_no_effect(found, found.model), *far, _runs(found)]
     analyses = [_matters(found)] if len(found.factors) > 1 and _affected(found) else []
-    if found.model.effect and found.canonical:
+    is_held = found.optimum and any(constraint.decisive for constraint in found.optimum.constraints.values())
+    if found.model.effect and found.canonical and not is_held:  # a constraint places the optimum, whatever the shape
         analyses.append(_shape(found, found.canonical))
     elif found.model.effect and found.curvature_unseen:
         analyses.append(Section("Shape", [], _TWO_LEVELS))

@@ -23,6 +23,10 @@ class Cut:
         self.result, self.space, self._held = result, result.space, list(at or {})
         self.response, self.model = result.named(response), result.model_of(response).surrogate
         self.label, self.goal = result.all_runs.column_of(self.response), result.objectives.get(self.response)
+        low, high = result.constraints.get(self.response, (None, None))
+        if self.goal is None and (low is None) != (high is None):  # contours crowd on the side that is wanted
+            self.goal = "minimize" if low is None else "maximize"
+        self.floor = result.floor(response)
         self.base, self.marked = result.space.varied(result.anchor, at or {}), bool(result.aim or result.trade)
 
     def code(self, name: str) -> float:
@@ -48,7 +52,8 @@ class Cut:
     def layers(self, grid: Grid, of: Callable[[Surrogate, Array], Any]) -> Array:
         """Of the surface on which the base lies. They are NaN beyond a cliff, and where a rule is broken."""
         shown = self.model.alongside(self.base, grid.flat) & grid.allowed.ravel()
-        return np.where(shown, of(self.model.near(self.base), grid.flat), np.nan).reshape(-1, *grid.allowed.shape)
+        layers = np.maximum(of(self.model.near(self.base), grid.flat), self.floor)
+        return np.where(shown, layers, np.nan).reshape(-1, *grid.allowed.shape)
 
     def infeasible(self, grid: Grid) -> np.ndarray:
         """Whether each allowed point probably misses a constraint."""

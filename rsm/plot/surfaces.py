@@ -109,7 +109,7 @@ def _levels(cut: Cut, panels: list[_Panel]) -> Array:
     values = np.concatenate([cut.model.near(cut.base).mean(cut.base[None]), *(panel.mean.ravel() for panel in panels)])
     values = values[~np.isnan(values)]
     pad = 1e-9 * np.abs(values).max() or 1e-9
-    low, high, steps = values.min() - pad, values.max() + pad, np.linspace(0, 1, 15)
+    low, high, steps = max(values.min() - pad, min(cut.floor, values.min())), values.max() + pad, np.linspace(0, 1, 15)
     if cut.goal == "maximize":
         return np.asarray(high - (high - low) * steps[::-1] ** 2)
     steps = steps**2 if cut.goal == "minimize" else steps

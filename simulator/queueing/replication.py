@@ -1,6 +1,6 @@
 """Independent runs, and the confidence intervals that they give."""
 
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -34,8 +34,8 @@ def replicate(
     Returns
     -------
     pandas.DataFrame
-        A row for each entry, with its `mean` and the `lower` and `upper` end of Student's 95% interval, over the runs
-        in which it is not NaN. ``attrs["warmup"]`` is the warm-up.
+        A row for each entry, with its `mean` and the `lower` and `upper` end of its 95% interval, over the runs in
+        which it is not NaN. That is Student's, lengthened on the side of any skew. ``attrs["warmup"]`` is the warm-up.
     """
     import pandas as pd
     from scipy import stats
@@ -47,7 +47,20 @@ def replicate(
     summaries = pd.DataFrame(
         simulate(network, agents, until=until, warmup=warmup, seed=each, snapshots=1).summary for each in seeds[::2]
     )
-    mean, margin = summaries.mean(), summaries.sem() * stats.t.ppf(0.975, summaries.count() - 1)
-    table = pd.DataFrame({"mean": mean, "lower": (mean - margin), "upper": mean + margin})
+    mean, error, count = summaries.mean(), summaries.sem(), summaries.count()
+    quantile, lean = stats.t.ppf(0.975, count - 1), summaries.skew().fillna(0) / (6 * np.sqrt(count))
+    table = pd.DataFrame(
+        {"mean": mean, "lower": mean - error * _reach(quantile, -lean), "upper": mean + error * _reach(quantile, lean)}
+    )
     table.attrs["warmup"] = warmup
     return table
+
+
+def _reach(quantile: np.ndarray, lean: Any) -> np.ndarray:
+    """Return the standard errors from the mean to one end, towards which the runs' skewness is 6√n · `lean`.
+
+    The means of a busy queue's runs have a long tail, and Student's interval often ends short of the truth. Willink
+    (2005) inverts a cubic that takes the skew out. A few runs show it too faintly to shorten the other side.
+    """
+    lean = np.maximum(lean, 1e-9)
+    return np.maximum((1 - np.cbrt(1 - 6 * lean * (quantile + lean))) / (2 * lean), quantile)

@@ -159,7 +159,7 @@ def test_odd_levels_stay_text_in_commands_pages_and_plots(tmp_path):
     )
     assert result.optimum.x["level"] == ODD[0] and ODD[0] in str(result)
     for page in (result.report().read_text(encoding="utf-8"), result._repr_html_()):
-        assert "<script" not in page and "&lt;script&gt;" in page
+        assert ODD[0] not in page and page.count("</script") in (0, 2) and "&lt;script&gt;" in page
     figure = rsm.plot.slices(result, figure=Figure())
     figure.savefig(io.BytesIO())  # as mathematics, one of the labels would not parse
     assert "=1+1" in [label.get_text() for label in figure.axes[0].get_xticklabels()]

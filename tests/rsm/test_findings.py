@@ -146,3 +146,20 @@ def test_classical_designs_have_their_published_size_and_determine_a_quadratic(k
     assert rsm.Quadratic.fit(points[:size, :d], points[:size, 0] ** 2).r2 == pytest.approx(1)
     with pytest.raises(rsm.InputError, match="breaks the rule"):
         classical_design(Space({f"x{i}": (0, 1) for i in range(d)}, "x0 + x1 < 1.9"), kind)
+
+
+def test_a_noisy_constraint_needs_several_runs_to_confirm_and_counts_are_pointed_out():
+    staff, speed = np.array(list(itertools.product(range(1, 6), np.linspace(1, 2, 5)))).T
+    served = staff * speed / 10 + np.random.default_rng(0).normal(0, 0.02, 25)
+    table = {"staff": staff, "speed": speed, "cost": 3 * staff + speed, "served": served}
+    found = rsm.fit(table, "cost", goal="minimize", constraints={"served": (0.5, None)})
+    assert len(found.findings.to_confirm) >= 5 and "--integer staff" in words(found)
+
+
+def test_a_recommendation_that_its_fresh_runs_show_infeasible_is_reported_with_that_figure(tmp_path):
+    study = rsm.Study(None, {"a": (0, 1)}, response="cost", constraints={"served": (0.5, None)}, budget=40)
+    while waiting := study.ask(tmp_path):
+        for run in waiting:
+            served = run["a"] + np.random.default_rng(run["seed"]).normal(0, 0.05)
+            study.tell(tmp_path, run["run"], {"cost": run["a"], "served": served - 0.25 * (run["run"] >= 36)})
+    assert re.search(r"4 fresh runs there averaged served 0\.[23]\d*, so it probably misses", words(rsm.load(tmp_path)))

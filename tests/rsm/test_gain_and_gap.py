@@ -62,7 +62,7 @@ def test_studies_that_see_only_noise_claim_no_gain(tmp_path):
     ]
     claims = [result.optimum.gain.interval[0] > 0 for result in results]
     assert sum(claims) <= 1  # each has a chance of 2.5%
-    assert "No gain over today's settings was shown" in words(results[0])
+    assert "No effect" in words(results[0]) and "beats" not in words(results[0])
 
 
 def test_one_run_at_each_gives_the_gain_where_there_is_no_noise(tmp_path):

@@ -163,7 +163,7 @@ def test_exploring_stops_at_its_target(run, criterion):
 
 def test_exploring_pure_noise_ends_with_the_budget(run):
     result = run(lambda a, b, seed: noise(seed), SQUARE, goal="explore", budget=60)
-    assert result.runs.sizes["run"] == 60 and "Poor" in str(result)
+    assert result.runs.sizes["run"] == 60 and "No effect" in str(result)
 
 
 @pytest.mark.parametrize("of", ["response", "all"])

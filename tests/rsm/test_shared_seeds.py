@@ -188,7 +188,10 @@ def test_a_study_sees_through_shared_noise_and_confirms_on_seeds_never_seen(tmp_
 
 
 def test_common_seeds_are_suggested_where_noise_limits_the_answer(tmp_path):
-    assert "common_seeds=True" in str(run(tmp_path / "noisy", common_seeds=False, budget=30))
+    def noisy(a, b, seed):
+        return (a - 0.3) ** 2 + (b - 0.6) ** 2 + np.random.default_rng(seed).normal(0, 0.08)
+
+    assert "common_seeds=True" in str(run(tmp_path / "noisy", noisy, common_seeds=False, budget=30))
     assert "common_seeds" not in str(run(tmp_path / "exact", lambda a, b, seed: a + b, common_seeds=False, budget=30))
 
 
