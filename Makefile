@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test lint notebooks
+.PHONY: study test test-slow lint notebooks
 
 study: .venv/installed-test
 	$(BIN)/rsm run studies/calibrate_wpl.py
 
 test: .venv/installed-test
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: .venv/installed-test
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -45,3 +45,22 @@ def test_studies_run(folder, script):
     """
     folder.write("check.py", code)
     assert folder.python("check.py", script, stderr=subprocess.STDOUT).stdout == "36\n"
+
+
+@pytest.mark.parametrize(
+    "commands",
+    [
+        ["network_structure.py --nodes 30"],
+        ["sensitivity.py --nodes 10"],
+        ["compare_allocation.py --defaults --seeds 2"],
+        [
+            "compare_calibrations.py bbv-1.8-greedy --nodes 8 --workers 0 --seeds 2",
+            "learning_dynamics.py bbv-1.8-greedy --nodes 8",
+        ],
+    ],
+    ids=lambda commands: commands[0].split()[0],
+)
+def test_the_other_scripts_print_their_tables(folder, commands):
+    for script, *arguments in map(str.split, commands):
+        done = folder.python(ROOT / "studies" / script, *arguments)
+        assert done.returncode == 0 and "| --- |" in done.stdout, done.stderr

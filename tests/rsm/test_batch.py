@@ -65,6 +65,7 @@ def site(folder):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_a_refused_job_is_reported_and_asked_for_what_it_needs(site, system):
     site.write("refused", "all")
@@ -81,6 +82,7 @@ def test_a_refused_job_is_reported_and_asked_for_what_it_needs(site, system):
     assert [words for words in [*wanted[system], "--nthreads 4"] if words not in script] == []
 
 
+@pytest.mark.slow
 def test_jobs_that_end_are_refused_or_vanish_are_replaced(site):
     site.write("refused", "2")
     site.write("vanished", "3")
@@ -98,6 +100,7 @@ def test_jobs_that_end_are_refused_or_vanish_are_replaced(site):
     assert "4" in (site.path / "cancelled").read_text().split() and len(os.listdir(site.path / "jobs")) == 4
 
 
+@pytest.mark.slow
 def test_a_study_stops_if_no_job_can_start(site):
     driver = site.submit(setting="python: /nowhere/python")
     errors = driver.communicate(timeout=120)[1]
@@ -105,6 +108,7 @@ def test_a_study_stops_if_no_job_can_start(site):
     assert "/nowhere/python: No such file" in errors.partition("no job can start")[2]
 
 
+@pytest.mark.slow
 def test_a_hangup_cancels_the_jobs_and_removes_the_key(site):
     driver = site.submit()
     site.await_runs()

@@ -75,6 +75,7 @@ def test_the_density_ignores_the_order_of_levels_and_has_its_gradient(geometry):
     np.testing.assert_allclose(first.with_gradient(parameters)[1], differences, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_model_learns_which_levels_are_alike(tmp_path):
     """Level d is seen only where x < 0.4. There it is like a, and unlike the others."""
     rng, shapes = np.random.default_rng(0), {"a": np.sin, "b": np.cos, "c": np.cos, "d": np.sin}
@@ -91,6 +92,7 @@ def test_the_model_learns_which_levels_are_alike(tmp_path):
         model.predict([[0.5, "e"]])
 
 
+@pytest.mark.slow
 def test_a_study_of_every_kind_of_factor(tmp_path):
     def simulate(x, kind, size, on, demand, seed):
         assert (type(kind), type(size), type(on), demand) == (str, int, bool, "high")
@@ -165,6 +167,7 @@ def test_odd_levels_stay_text_in_commands_pages_and_plots(tmp_path):
     assert "=1+1" in [label.get_text() for label in figure.axes[0].get_xticklabels()]
 
 
+@pytest.mark.slow
 def test_odd_levels_make_the_trip_through_a_spreadsheet(folder):
     levels = ["=1+1", "--help", "@home", "NA", "a, b"]
     listed = ",".join(f'"{level}"' for level in levels)
@@ -213,6 +216,7 @@ study.run(os.environ.get("KILL", "whole"), workers=0)
 """
 
 
+@pytest.mark.slow
 def test_a_study_with_every_kind_of_factor_resumes_to_the_same_answer_after_a_kill(folder, monkeypatch):
     folder.write("s.py", SCRIPT)
     with monkeypatch.context() as patch:

@@ -53,6 +53,7 @@ def test_the_shape_is_that_of_the_factors_that_matter(result):
     assert (shape.kind, shape.idle, len(shape.eigenvalues)) == ("minimum", ["c"], 3)
 
 
+@pytest.mark.slow
 def test_a_study_advises_widening_only_what_is_pressed(tmp_path):
     def simulate(a, b, c, seed):
         return truth(a, b, c) + np.random.default_rng(seed).normal(0, 0.03)
@@ -156,6 +157,7 @@ def test_a_noisy_constraint_needs_several_runs_to_confirm_and_counts_are_pointed
     assert len(found.findings.to_confirm) >= 5 and "--integer staff" in words(found)
 
 
+@pytest.mark.slow
 def test_a_recommendation_that_its_fresh_runs_show_infeasible_is_reported_with_that_figure(tmp_path):
     study = rsm.Study(None, {"a": (0, 1)}, response="cost", constraints={"served": (0.5, None)}, budget=40)
     while waiting := study.ask(tmp_path):

@@ -32,6 +32,7 @@ def words(result):
     return " ".join(str(result).split())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_gain_on_common_seeds_is_the_paired_t_interval(tmp_path, sign):
     goal = "minimize" if sign > 0 else "maximize"
@@ -53,6 +54,7 @@ def test_without_common_seeds_every_run_has_its_own(tmp_path):
     assert best.gain.interval[0] < mean(**TODAY) - mean(**best.x) < best.gain.interval[1]
 
 
+@pytest.mark.slow
 def test_studies_that_see_only_noise_claim_no_gain(tmp_path):
     def noise(a, b, seed):
         return np.random.default_rng([seed, int(1e9 * a), int(1e9 * b)]).normal()
@@ -116,6 +118,7 @@ def test_the_gap_matches_exact_draws_on_a_grid(constrained):
     assert 0.89 < np.mean(regrets <= gap(knowledge, 1, point)) < 0.995  # three standard errors of its 120 draws
 
 
+@pytest.mark.slow
 def test_a_tolerance_stops_the_search_and_a_tighter_one_goes_on(tmp_path):
     loose = run(tmp_path, budget=300, tolerance=0.02)
     assert loose.stop_reason == "the gap came within the tolerance" and loose.runs.sizes["run"] < 150

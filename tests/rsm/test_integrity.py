@@ -48,6 +48,7 @@ def bowl(a, b, seed):
     return (a - 0.3) ** 2 + (b - 0.6) ** 2 + np.random.default_rng(seed).normal(0, 0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 def test_what_a_simulator_uses_may_not_change(folder, workers):
     def start(budget, **more):
@@ -134,6 +135,7 @@ def undisturbed(tmp_path_factory):
     return run(tmp_path_factory.mktemp("study"), bowl, budget=50, round_size=8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("down", [range(1, 6), range(20, 22), range(20, 38), range(49, 53)], ids=str)
 def test_an_outage_that_passes_leaves_no_trace(tmp_path, undisturbed, down):
     assert same_runs(run(tmp_path / "study", licensed(tmp_path / "calls", down), budget=50, round_size=8), undisturbed)

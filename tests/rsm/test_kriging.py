@@ -23,6 +23,7 @@ def model():
     return rsm.Kriging().fit(*runs())
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_true_mean():
     covered = []
     for seed in range(12):
@@ -31,6 +32,7 @@ def test_intervals_cover_the_true_mean():
     assert 0.95 - 3 * np.std(covered, ddof=1) / 12**0.5 < np.mean(covered) < 0.99  # a smooth truth may be overcovered
 
 
+@pytest.mark.slow
 def test_the_two_samplers_agree(model):
     other = rsm.Kriging(sampler="emcee").fit(*runs())
     assert model.diagnostics.converged and other.diagnostics.converged
@@ -41,6 +43,7 @@ def test_the_two_samplers_agree(model):
     assert np.abs((other.predict(POINTS) - mean) / std).max() < 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counts", [[8], [2], [1], [1, 1, 1, 6]], ids=str)
 def test_noise_that_varies_is_recovered_from_any_replicate_counts(counts):
     replicates = np.resize(counts, 400 // int(np.ceil(np.mean(counts))))
@@ -100,6 +103,7 @@ def test_intervals_and_moments_agree_with_joint_draws(model):
     assert np.abs(np.array([(draws < lower).mean(0), (draws > upper).mean(0)]) - 0.1).max() < 4 * 0.3 / 4000**0.5
 
 
+@pytest.mark.slow
 def test_derivatives_are_in_natural_units():
     factors = {"a": (0, 50), "b": rsm.Factor(1, 10, log=True)}
     unit = rsm.orthogonal_lhs(65, 2)

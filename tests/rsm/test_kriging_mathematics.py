@@ -173,6 +173,7 @@ def test_samplers_draw_from_a_known_skewed_distribution(sampler):
     assert np.abs(draws.var((0, 1)) - 1 / 3).max() < error * 2 / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler):
     x = np.linspace(0, 1, 9)[:, None]
@@ -197,6 +198,7 @@ def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler)
     assert np.abs(np.bincount(chosen) / len(chosen) - mass.sum(1)).max() < error / 2
 
 
+@pytest.mark.slow
 def test_simulation_based_calibration():
     """Parameters drawn from the prior must rank uniformly among the draws that their own data gives."""
     rng, x, noise, ranks = np.random.default_rng(0), np.linspace(0, 1, 10)[:, None], np.full(10, 0.05), []

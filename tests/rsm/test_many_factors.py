@@ -74,6 +74,7 @@ def test_designs_are_tight_where_a_seeds_runs_are_smooth_and_wide_where_they_are
     assert 1.5 * design_width(smooth) < design_width(stairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("common_seeds", [False, True])
 def test_an_optimum_beside_walls_is_found(tmp_path, common_seeds):
     def simulate(x, rng):
@@ -83,6 +84,7 @@ def test_an_optimum_beside_walls_is_found(tmp_path, common_seeds):
     assert (x / 2 + 1 / x).sum() - 8 * 2**0.5 < 1  # a setting at random loses over 10
 
 
+@pytest.mark.slow
 def test_a_sawtooth_without_noise_is_followed_to_its_teeth(tmp_path):
     def simulate(x, rng):
         return rng.permutation(x - 0.8 * np.floor(x) + 0.1 * (x - 4) ** 2).sum()  # its rounding differs with the seed
@@ -91,6 +93,7 @@ def test_a_sawtooth_without_noise_is_followed_to_its_teeth(tmp_path):
     assert np.mean(x % 1) < 0.2  # a smooth model would leave 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0, 0.3])
 def test_factors_with_few_levels_are_moved_too(tmp_path, noise):
     best, factors = np.arange(14) % 3, {f"x{i}": rsm.Factor(0, 2, integer=True) for i in range(14)}
@@ -102,6 +105,7 @@ def test_factors_with_few_levels_are_moved_too(tmp_path, noise):
     assert list(result.study.recommendation.x.values()) == best.tolist()
 
 
+@pytest.mark.slow
 def test_the_search_moves_along_a_constraint(tmp_path):
     weights = np.linspace(1, 4, 8)
 
@@ -119,6 +123,7 @@ def test_the_search_begins_at_the_best_of_a_large_earlier_table(tmp_path):
     assert np.median([[run[name] for name in NAMES] for run in asked]) > 0.8
 
 
+@pytest.mark.slow
 def test_sixty_factors_are_taken_and_more_refused(tmp_path):
     factors = {f"x{i}": (0, 1) for i in range(60)}
     study = rsm.Study(lambda seed, **x: sum(x.values()), factors, budget=220, common_seeds=True)

@@ -42,6 +42,7 @@ def test_the_optimum_is_found_and_confirmed_by_fresh_runs_alone(run, sign):
     assert result.worst.x == pytest.approx({"a": 1, "b": 0}, abs=0.05) and result.stop_reason == "the budget is spent"
 
 
+@pytest.mark.slow
 def test_log_and_integer_factors_and_all_responses(run):
     def simulate(rate, n, seed):
         assert (type(rate), type(n), type(seed)) == (float, int, int)
@@ -72,6 +73,7 @@ def staffing(servers, seed):
     return {"cost": servers, "wait": np.mean(waits[500:])}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_staffing_finds_erlangs_answer(run, seed):
     factors = {"servers": rsm.Factor(8, 30, integer=True)}
@@ -80,6 +82,7 @@ def test_staffing_finds_erlangs_answer(run, seed):
     assert best.feasibility > 0.95 and best.interval == (best.x["servers"],) * 2
 
 
+@pytest.mark.slow
 def test_a_constraint_that_cuts_off_the_optimum(run):
     def simulate(a, b, seed):
         return {"cost": bowl(a, b, seed), "sum": a + b + 0.02 * noise(seed + 1)}
@@ -88,6 +91,7 @@ def test_a_constraint_that_cuts_off_the_optimum(run):
     assert best.x == pytest.approx({"a": 0.5, "b": 0.8}, abs=0.08) and sum(best.x.values()) > 1.295
 
 
+@pytest.mark.slow
 def test_constraints_that_nothing_meets(run):
     def simulate(a, b, seed):
         return {"cost": bowl(a, b, seed), "sum": a + b + 0.02 * noise(seed + 1)}
@@ -97,6 +101,7 @@ def test_constraints_that_nothing_meets(run):
     assert str(result).startswith("Nothing was found that meets the constraints")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("rate", [0.5, 1.0])
 def test_a_best_looking_region_that_fails_loses(run, rate, seed):
@@ -111,6 +116,7 @@ def test_a_best_looking_region_that_fails_loses(run, rate, seed):
     assert (result.runs["status"] == "failed").mean() < 0.3
 
 
+@pytest.mark.slow
 def test_failures_everywhere_do_not_steer_and_are_reported(run):
     def simulate(a, b, seed):
         return np.nan if np.random.default_rng([seed, 1]).random() < 0.3 else bowl(a, b, seed)
@@ -129,6 +135,7 @@ def test_a_simulator_that_ignores_its_seed_is_not_replicated(run):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_ties_of_a_rare_event_do_not_pass_for_a_lack_of_noise(run, seed):
     def simulate(a, seed):
@@ -166,6 +173,7 @@ def test_exploring_pure_noise_ends_with_the_budget(run):
     assert result.runs.sizes["run"] == 60 and "No effect" in str(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("of", ["response", "all"])
 def test_replicating_to_a_relative_error(run, of):
     def simulate(a, seed):
@@ -180,6 +188,7 @@ def test_replicating_to_a_relative_error(run, of):
         assert (len(y) == MOST_REPLICATES) == (of == "all")
 
 
+@pytest.mark.slow
 def test_two_hundred_workers_still_learn_in_rounds(run):
     result = run(bowl, SQUARE, budget=240, round_size=default_round_size(200, 240, 2))
     assert len(set(result.runs["round"].values)) >= 9
@@ -187,6 +196,7 @@ def test_two_hundred_workers_still_learn_in_rounds(run):
     assert np.median(np.hypot(late["a"] - 0.3, late["b"] - 0.6)) < 0.15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("today", [False, True])
 @pytest.mark.parametrize("d", [1, 3, 12])
 def test_the_smallest_budget_works_and_is_kept(run, d, today):
@@ -200,6 +210,7 @@ def test_the_smallest_budget_works_and_is_kept(run, d, today):
     assert not today or result.optimum.gain.runs == 3
 
 
+@pytest.mark.slow
 def test_fresh_runs_that_contradict_the_model_are_reported(tmp_path):
     study = rsm.Study(None, SQUARE, budget=60)
     while waiting := study.ask(tmp_path):

@@ -25,6 +25,7 @@ def result(request, tmp_path_factory):
     return study.run(tmp_path_factory.mktemp("study"), workers=0, progress=False)
 
 
+@pytest.mark.slow
 def test_plots_outside_the_report_draw(result):
     for name in ("contour", "surface", "densities", "running_means", "autocorrelation", "autocorrelation_time"):
         drawn = getattr(rsm.plot, name)(result)

@@ -93,6 +93,7 @@ def test_workers_do_not_change_the_study_and_no_main_guard_is_needed(project, ex
     assert_same(project.path / "results/study-1", expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", ["kill", "SIGINT", *["SIGTERM", "SIGHUP"] * POSIX])
 def test_a_stopped_driver_loses_nothing_and_leaves_nothing_running(project, expected, stop):
     command = ["run", "s.py", "--workers", 2, "--", 0.3]
@@ -115,6 +116,7 @@ def test_a_stopped_driver_loses_nothing_and_leaves_nothing_running(project, expe
     assert sum(started.count(seed) - 1 for seed in stored) <= 2  # each worker replays one
 
 
+@pytest.mark.slow
 def test_a_separate_cluster_with_no_shared_files_and_a_killed_worker(project, expected, tmp_path_factory):
     elsewhere, quiet = tmp_path_factory.mktemp("node"), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     file, local = (
@@ -146,6 +148,7 @@ def test_a_separate_cluster_with_no_shared_files_and_a_killed_worker(project, ex
         assert client.submit(abs, -1).result(30) == 1
 
 
+@pytest.mark.slow
 def test_runs_that_raise_hang_exit_crash_or_give_nan(tmp_path):
     pids = tmp_path / "pids"
     pids.mkdir()
@@ -178,6 +181,7 @@ def test_runs_that_raise_hang_exit_crash_or_give_nan(tmp_path):
     assert os.listdir(pids) and not any(alive(int(pid)) for pid in os.listdir(pids))
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize(("leaving", "status"), [("sys.exit(3)", 3), ("return -1", 0), ("1 / 0", 1)])
@@ -214,6 +218,7 @@ def test_the_default_cluster_listens_on_loopback_only():
     assert set(listening) == {"127.0.0.1"}
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_store_that_stops_taking_writes(project, expected):
     """A limit on file size stands in for a full disk."""
@@ -242,6 +247,7 @@ def test_a_child_that_leaks_files_is_replaced(folder):
     assert (rsm.load(folder.path / "out").runs["status"] == "ok").all()
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_suspended_study_goes_on(project, expected):
     short = {"DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1s"}  # five minutes, in brief

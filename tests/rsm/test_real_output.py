@@ -73,6 +73,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicates", [1, 4])
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_run_gets_its_likelihood_its_mean_and_its_bounds(kind, replicates, tmp_path):
@@ -100,6 +101,7 @@ def test_noise_follows_the_mean_of_counts_where_the_replicates_tie():
     np.testing.assert_allclose(model.noise_std(at) ** 2 / model.predict(at), 1, atol=0.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("size", [5, 1e10, sys.float_info.max])
 def test_a_penalty_in_a_table_leaves_the_good_region_alone(size, sign, tmp_path):
@@ -117,6 +119,7 @@ def test_a_penalty_in_a_table_leaves_the_good_region_alone(size, sign, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_penalties_of_two_sizes():
     a, b = design(65, 1).T
     y = np.select([a > 0.85, b < 0.15], [1e9, 1e3], bowl(a, b))
@@ -124,6 +127,7 @@ def test_penalties_of_two_sizes():
     assert result.optimum.x == pytest.approx({"a": 0.3, "b": 0.6}, abs=0.02) and abs(result.optimum.mean) < 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("replicates", [1, 3])
 @pytest.mark.parametrize("placeholder", [9999, -9999])
 def test_a_lone_wild_row_is_named_and_set_aside(placeholder, replicates, tmp_path):
@@ -145,6 +149,7 @@ def test_a_penalty_does_not_pass_for_a_blocks_offset():
     assert result.block_effects["tue"] == pytest.approx(0.3, abs=0.02) and abs(result.optimum.mean) < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_smooth_steep_surface_and_a_long_tail_have_no_gap(seed):
     x, rng = design(40, 3), np.random.default_rng(seed)
@@ -152,6 +157,7 @@ def test_a_smooth_steep_surface_and_a_long_tail_have_no_gap(seed):
         assert not rsm.fit({"a": x[:, 0], "b": x[:, 1], "y": y}, "y").summary()["far_runs"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 1e6])
 def test_rare_disasters_count_in_full_and_leave_the_optimum_in_place(size):
     (a, b), rng = design(65, 6).T, np.random.default_rng(0)
@@ -162,6 +168,7 @@ def test_rare_disasters_count_in_full_and_leave_the_optimum_in_place(size):
     assert "strike by chance" in words(result)
 
 
+@pytest.mark.slow
 def test_a_central_composite_design_does_as_well_as_least_squares():
     r, ours, classical, widths = 2**0.5, [], [], []
     x = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1], [r, 0], [-r, 0], [0, r], [0, -r]] + [[0, 0]] * 5)
@@ -181,6 +188,7 @@ def test_a_ridge_across_the_factors_is_found():
     assert np.std(model.predict(POINTS) - np.tanh(8 * (POINTS[:, 0] - POINTS[:, 1]))) < 0.01
 
 
+@pytest.mark.slow
 def test_many_sites_are_all_used():
     rng = np.random.default_rng(0)
     x = rng.random((6000, 2))
@@ -191,6 +199,7 @@ def test_many_sites_are_all_used():
     assert len(model.assess().residuals) == 6000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
 @pytest.mark.parametrize("kind", ["normal", "skewed", "penalty", "disaster"])
 def test_the_responses_scale_does_not_change_a_study(run, kind, scale):
@@ -209,6 +218,7 @@ def test_the_responses_scale_does_not_change_a_study(run, kind, scale):
     assert second["canonical"]["kind"] == first["canonical"]["kind"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(2))
 def test_an_optimum_at_a_cliffs_edge_is_recommended_from_the_safe_side(run, seed):
     def simulate(a, b, seed):
@@ -224,6 +234,7 @@ def test_an_optimum_at_a_cliffs_edge_is_recommended_from_the_safe_side(run, seed
             pyplot.close(figure)
 
 
+@pytest.mark.slow
 def test_a_penalty_in_a_constraint(run):
     def simulate(a, b, seed):
         return {"cost": a + 0.01 * noise(seed), "wait": 1e9 if a < 0.3 else 2 - 2 * a + b + 0.02 * noise(seed + 1)}
@@ -246,6 +257,7 @@ def test_an_event_that_never_came_is_not_ruled_out(run):
     assert best.interval == pytest.approx((0, 1 - 0.025 ** (1 / best.runs)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_a_rare_event_overturns_the_verdict_that_there_is_no_noise(tmp_path, seed):
     study = rsm.Study(None, SQUARE, budget=80, seed=seed)
@@ -270,6 +282,7 @@ def told(directory, budget, value):
     return rsm.load(directory), recommended
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("harm", [0.5, 1e9])
 def test_a_recommendation_that_proves_bad_gives_way_to_one_that_is_confirmed(tmp_path, harm):
     result, first = told(tmp_path, 100, lambda recommended: harm * recommended)

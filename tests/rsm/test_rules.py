@@ -174,6 +174,7 @@ def test_an_inventory_policy_against_brute_force(tmp_path):
     assert (ranking["s"] < ranking["S"]).all() and ranking["probability_best"].sum() == pytest.approx(1, abs=0.01)
 
 
+@pytest.mark.slow
 def test_many_factors_keep_to_their_rules_and_end_on_the_edge(tmp_path):
     names = [f"x{i}" for i in range(7)]
 

@@ -25,6 +25,7 @@ def run(directory, keep_runs=False, **options):
     return study(**options).run(directory, workers=0, progress=False, keep_runs=keep_runs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "best"),
     [
@@ -50,6 +51,7 @@ def test_another_question_goes_on_from_the_stored_runs(tmp_path, change, best):
     assert run(tmp_path, budget=80, **change).study.recommendation == second.study.recommendation
 
 
+@pytest.mark.slow
 def test_a_second_objective_goes_on_too(tmp_path):
     run(tmp_path)
     front = run(tmp_path, budget=70, response={"cost": "minimize", "load": "minimize"}).pareto()
@@ -63,6 +65,7 @@ def test_without_more_budget_the_old_answer_is_not_passed_off_as_the_new(tmp_pat
     assert "raise the budget to search and confirm" in " ".join(str(result).split())
 
 
+@pytest.mark.slow
 def test_runs_at_another_fixed_value_are_never_mixed(tmp_path):
     run(tmp_path)
     with pytest.raises(rsm.InputError, match=r"the factors \(b\) changed"):
@@ -85,6 +88,7 @@ def test_a_withdrawn_runs_number_is_never_given_to_another(tmp_path):
             narrower.tell(tmp_path, each.pop("run"), simulate(**each))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["result", "directory", "file"])
 def test_a_study_starts_from_another(tmp_path, source):
     first = run(tmp_path / "first")

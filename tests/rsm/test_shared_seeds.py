@@ -133,6 +133,7 @@ def test_each_seeds_offset_is_recovered_and_the_surface_with_it(tmp_path):
     np.testing.assert_allclose(rsm.Kriging.load(tmp_path / "model.nc").interval(POINTS), model.interval(POINTS))
 
 
+@pytest.mark.slow
 def test_nothing_is_lost_where_nothing_is_shared():
     errors = []
     for seed in range(5):
@@ -148,6 +149,7 @@ def test_r2_gives_no_credit_for_a_seeds_luck():
     assert flat.r2 < 0.1 and real.r2 > 0.95 and min(flat.coverage, real.coverage) > 0.88
 
 
+@pytest.mark.slow
 def test_a_tables_seed_column_sharpens_its_comparisons():
     x, y, seeds, _ = table(2, offset=1, own=0.05)
     frame, there = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": y, "Seed": seeds}), {"a": 0.5, "b": 0.5}
@@ -195,6 +197,7 @@ def test_common_seeds_are_suggested_where_noise_limits_the_answer(tmp_path):
     assert "common_seeds" not in str(run(tmp_path / "exact", lambda a, b, seed: a + b, common_seeds=False, budget=30))
 
 
+@pytest.mark.slow
 def test_a_study_on_common_seeds_resumes_to_the_same_runs(tmp_path):
     calls = []
 

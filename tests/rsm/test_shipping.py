@@ -143,6 +143,7 @@ def simulate(x, seed):
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_a_worker_agrees_with_the_script(folder, case):
     folder.write("model.py", MODEL)
@@ -157,6 +158,7 @@ def test_a_change_that_cannot_be_sent_is_refused(folder):
     assert "the script changed model.HELD in a way that cannot be sent" in folder.python("s.py").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 def test_a_pool_inside_the_simulator_sees_what_the_script_set(folder, method, workers):

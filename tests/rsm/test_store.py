@@ -51,6 +51,7 @@ def test_interrupted_studies_resume_to_the_same_answer(tmp_path):
     assert resumed.optimum == whole.optimum and len(calls) == 116
 
 
+@pytest.mark.slow
 def test_a_larger_budget_extends_and_a_smaller_one_loses_nothing(tmp_path):
     first = run(tmp_path)
     nudged = run(tmp_path, budget=32)
@@ -61,6 +62,7 @@ def test_a_larger_budget_extends_and_a_smaller_one_loses_nothing(tmp_path):
     assert run(tmp_path).optimum == extended.optimum
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "named"),
     [

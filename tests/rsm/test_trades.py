@@ -73,6 +73,7 @@ def test_a_concave_front_is_found_and_confirmed(tmp_path):
     assert again["runs"].sum() == 13 and set(again["a"].values) == set(confirmed["a"].values)
 
 
+@pytest.mark.slow
 def test_the_summary_words_the_trade():
     """Up to a cost of 5,000, each 100 saves 2 minutes. After that it saves a tenth as much."""
     cost = np.linspace(4000, 7000, 31)
@@ -85,6 +86,7 @@ def test_the_summary_words_the_trade():
     assert "from the models alone" in text
 
 
+@pytest.mark.slow
 def test_a_front_under_a_constraint_and_a_rule(tmp_path):
     def simulate(a, b, kind, seed):
         rng = np.random.default_rng(seed)
@@ -97,6 +99,7 @@ def test_a_front_under_a_constraint_and_a_rule(tmp_path):
     assert (front["a"] * (0.6 - front["b"])).max() < 0.02 and front["feasibility"].min() >= 0.95
 
 
+@pytest.mark.slow
 def test_three_objectives_without_noise(tmp_path):
     corners = {"f": (0.2, 0.2), "g": (0.8, 0.2), "h": (0.5, 0.8)}
 
@@ -132,6 +135,7 @@ def test_bad_objectives_are_refused(options, cause):
         rsm.Study(None, {"a": UNIT}, budget=50, **options)
 
 
+@pytest.mark.slow
 def test_several_objectives_and_constraints_on_the_command_line(folder):
     table = pd.DataFrame(rsm.orthogonal_lhs(33, 2), columns=["a", "b"])
     table.assign(**circle(table.a, table.b)).to_csv(folder.path / "runs.csv", index=False)
