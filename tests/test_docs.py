@@ -50,7 +50,7 @@ def test_studies_run(folder, script):
 @pytest.mark.parametrize(
     "commands",
     [
-        ["network_structure.py --nodes 30"],
+        ["network_structure.py --nodes 80"],
         ["sensitivity.py --nodes 10"],
         ["compare_allocation.py --defaults --seeds 2"],
         [

@@ -170,8 +170,7 @@ def _matters(found: Findings) -> Section:
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]
         return "; ".join(
-            each
-            + [f"near the answer it decides whether {name} is met" for name in decisive if factor in decisive[name]]
+            each + [f"decides whether {name} is met near the answer" for name in decisive if factor in decisive[name]]
         )
 
     described = {name: shares(name) for name in sorted(found.factors, key=lambda name: -_most(found, name).total)}

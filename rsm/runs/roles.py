@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -39,7 +40,9 @@ def statuses(
     """The columns that say how each run ended, each with the values that mean well."""
     if given is not None:
         return {
-            columns.find(frame, name): set(map(name_key, good if isinstance(good, list | tuple | set) else [good]))
+            columns.find(frame, name): set(
+                _status_words(pd.Series([*good] if isinstance(good, list | tuple | set) else [good]))
+            )
             for name, good in given.items()
         }
     found = {}
@@ -62,9 +65,10 @@ def statuses(
 
 
 def _status_words(cells: pd.Series) -> list[str]:
-    """Without the class of an enumeration, as in ``TrialState.COMPLETE``, or the decimals of a code."""
+    """Without the class of an enumeration, as in ``TrialState.DONE``, the decimals of a code, or a full stop."""
     texts = cells.astype(object).where(cells.notna(), "")
-    return [name_key(re.sub(r"^\w+(State|Status)\.|(?<=\d)\.0$", "", str(text))) for text in texts]
+    plain = (unicodedata.normalize("NFKC", str(text)) for text in texts)
+    return [name_key(re.sub(r"^\w+(State|Status)\.|(?<=\d)\.0$|[.!]$", "", text)) for text in plain]
 
 
 def failures(frame: pd.DataFrame, good: Mapping[str, set[str]]) -> np.ndarray:

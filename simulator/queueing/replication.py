@@ -48,7 +48,8 @@ def replicate(
         simulate(network, agents, until=until, warmup=warmup, seed=each, snapshots=1).summary for each in seeds[::2]
     )
     mean, error, count = summaries.mean(), summaries.sem(), summaries.count()
-    quantile, lean = stats.t.ppf(0.975, count - 1), summaries.skew().fillna(0) / (6 * np.sqrt(count))
+    skewness = (((summaries - mean) / summaries.std()) ** 3).mean().fillna(0)  # it leans to 0 where runs are few
+    quantile, lean = stats.t.ppf(0.975, count - 1), skewness / (6 * np.sqrt(count))
     table = pd.DataFrame(
         {"mean": mean, "lower": mean - error * _reach(quantile, -lean), "upper": mean + error * _reach(quantile, lean)}
     )

@@ -122,7 +122,7 @@ def test_workbooks_and_parquet_give_the_same_runs(tmp_path):
     ("column", "good", "bad", "options"),
     [
         ("status", "ok", "FAILED (oom)", {}),
-        ("Status", "Done", "who knows", {}),
+        ("Status", "Done.", "who knows", {}),
         ("status", "ok", "", {}),
         ("status", "", "killed", {}),
         ("state", "COMPLETE", "PRUNED", {}),

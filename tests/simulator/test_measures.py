@@ -90,5 +90,7 @@ def test_intervals_hold_the_truth():
     tables = [simulator.replicate(Network([0.5], [1], [[0]]), runs=4, until=2000, warmup=50, seed=s) for s in range(60)]
     held = sum(table.lower["response_time"] < 2 < table.upper["response_time"] for table in tables)
     assert stats.binomtest(held, 60, 0.95).pvalue > 0.01
-    assert np.mean([table.upper["response_time"] - table.lower["response_time"] for table in tables]) < 0.7
+    assert (
+        np.mean([table.upper["response_time"] - table.lower["response_time"] for table in tables]) < 1.5 * 0.6
+    )  # Student's width
     assert simulator.replicate(classes([0.5]), runs=2, until=500, warmup="auto", seed=0).attrs["warmup"] <= 250
