@@ -12,7 +12,7 @@ import pandas as pd
 from rsm.checks import check_choice
 from rsm.errors import InputError
 from rsm.goals.knowledge import Constraints
-from rsm.model.sites import collapse
+from rsm.model.sites import check_shared_seeds, collapse
 from rsm.planning.problem import GOALS
 from rsm.planning.question import checked_constraints, checked_objectives
 from rsm.result import Result
@@ -131,7 +131,8 @@ def fit(
     runs = Runs(space, tables.as_rows(frame, space, settings, values, failures))
     if not (good := runs.good(target)).any():
         raise InputError("no run with a result has the levels and fixed values that the factors name; check those")
-    collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
+    sites = collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
+    check_shared_seeds(sites, None if standard_error else runs.seeds[good])
     return Result(
         runs,
         target,

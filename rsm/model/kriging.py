@@ -20,7 +20,7 @@ from rsm.model.fitting import Effort, fit
 from rsm.model.kernels import KERNELS
 from rsm.model.regimes.base import main_surface
 from rsm.model.samplers import SAMPLERS
-from rsm.model.sites import Sites, collapse
+from rsm.model.sites import Sites, check_shared_seeds, collapse
 from rsm.model.surrogate import Surrogate
 from rsm.model.threads import one_thread
 from rsm.model.trend import TRENDS
@@ -123,6 +123,7 @@ class Kriging:
         errors = None if variance is None else np.sqrt(variance)
         seeds = None if seeds is None else _seeds(seeds, len(values))
         sites = collapse(_to_unit(space, points), values, errors, seeds, space.levels)
+        check_shared_seeds(sites, seeds)
         return self.fit_sites(space, sites, named=hasattr(X, "columns") or factors is not None)
 
     @one_thread

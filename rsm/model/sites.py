@@ -174,6 +174,15 @@ def _shared(seeds: np.ndarray | None) -> np.ndarray | None:
     return number if 1 < len(distinct) < len(seeds) else None
 
 
+def check_shared_seeds(sites: Sites, seeds: np.ndarray | None) -> None:
+    """Refuse runs whose shared noise the model cannot allow for. Taken as independent, they would look too precise."""
+    if len(sites.x) > MAX_SHARED_SITES and _shared(seeds) is not None:
+        raise InputError(
+            f"runs share seeds among {len(sites.x):,} distinct settings, past the limit of {MAX_SHARED_SITES:,}; "
+            "fit a subset, or leave the seeds out if they are only labels"
+        )
+
+
 def _largest(sizes: Array, site: np.ndarray) -> Array:
     """The largest size at each site, or 1 where all are 0."""
     largest = np.zeros(site.max() + 1)

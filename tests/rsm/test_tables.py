@@ -77,6 +77,7 @@ def test_variants_give_the_clean_files_runs(tmp_path, content, options):
         ("rate,tick,cost\n" + "".join(f"{i // 4},{i % 4},{i}\n" for i in range(12)), {}, "--step tick"),
         ("rate,time,cost\n" + "".join(f"{i // 4},{i % 4},{i}\n" for i in range(12)), {"factors": "rate"}, "--step"),
         ("rate,se,cost\n1,0.1,2\n2,,3\n", {"standard_error": "se"}, "line 3, column 'se'"),
+        ("rate,seed,cost\n" + "".join(f"{i}.5,{i % 5},1\n" for i in range(3001)), {}, "share seeds among 3,001"),
         (CLEAN, {"log": ["rate"]}, "line 5, column 'rate': a log scale"),
         (CLEAN, {"integer": ["rate"]}, "line 2, column 'rate': integers"),
         ("rate,cost\n" + "".join(f"{i}.5,1\n" for i in range(100_001)), {}, "limit of 100,000"),
