@@ -4,6 +4,7 @@ import contextlib
 import json
 import pickle
 import secrets
+import selectors
 import shutil
 import socket
 import subprocess
@@ -12,7 +13,7 @@ import tempfile
 import threading
 import time
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, deliver_challenge, wait
+from multiprocessing.connection import Connection, deliver_challenge
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +65,13 @@ class _Child:
         Time is counted in ticks, so that a pause of the whole machine is not charged to the run.
         """
         left = timeout or float("inf")
-        while not wait([source], min(_TICK, left)):
-            if self.process.poll() is not None:
-                raise EOFError
-            if (left := left - _TICK) <= 0:
-                raise TimeoutError
+        with selectors.DefaultSelector() as selector:  # Windows has no other way to wait on a listening socket
+            selector.register(source, selectors.EVENT_READ)
+            while not selector.select(min(_TICK, left)):
+                if self.process.poll() is not None:
+                    raise EOFError
+                if (left := left - _TICK) <= 0:
+                    raise TimeoutError
 
     def load(self) -> None:
         """Connect, and hand over the simulator. The port is on loopback, and open until the child proves its key."""

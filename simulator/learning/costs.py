@@ -23,7 +23,7 @@ def cost(learners: Learners, queues: Any, lane: int) -> float:
     """
     kind, place = learners.settings[0].kind, learners.places[lane]
     queue = queues[place.node]
-    if queue.servers == 0:
+    if queue.servers == 0 or queue.inside >= queue.servers + place.room:
         return np.inf
     if kind == SHORTEST_QUEUE:
         return queue.inside / queue.servers

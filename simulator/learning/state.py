@@ -54,6 +54,7 @@ VIEW = record(  # what agents know of a node
 )
 PLACE = record(  # and of a lane
     node="u4",
+    room="f8",
     work="f8",  # the mean of a service, before the node's pace
     stay="f8",  # usual time at this node, the unit of its signals
     beyond="f8",  # cost of the way on, and the number of
@@ -157,6 +158,7 @@ def _places_agents_and_arcs(network: Network, shared: bool) -> tuple[np.ndarray,
     remaining = accumulate(lanes.routing, stay)
     places = np.zeros(len(stay), PLACE)
     places["node"], places["stay"] = np.arange(len(stay)) % network.nodes, stay
+    places["room"] = np.resize([station.places for station in network.stations.values()] or np.inf, len(stay))
     places["work"] = lanes.service.ravel() if network.classes else 1
     places["beyond"] = lanes.routing @ remaining
 

@@ -76,11 +76,12 @@ def test_agents_choose_among_like_stations_but_cannot_skip_rework(agents):
     assert simulator.jackson(run.network_at(since=10_000)).nodes.throughput.values == pytest.approx(done / 2e4, rel=0.1)
 
 
-def test_agents_do_not_learn_to_lose_jobs():
+@pytest.mark.parametrize(("agents", "most"), [(Sarsa(), 0.1), (MarginalCost(), 0), (simulator.ShortestQueue(), 0)])
+def test_agents_do_not_take_to_losing_jobs(agents, most):
     stations = {"in": Station(), "full": Station(room=0, when_full="lose"), "open": Station()}
     routing = {"in": {"full": 0.5, "open": 0.5}}
     jobs = JobClass(arrival={"in": 1}, service={"in": 99, "full": 1, "open": 1.6}, routing=routing)
-    assert simulate(Network.build(stations, {"x": jobs}), Sarsa(), until=9e3, warmup=5e3, seed=0).summary["lost"] < 0.1
+    assert simulate(Network.build(stations, {"x": jobs}), agents, until=9e3, warmup=5e3, seed=0).summary["lost"] <= most
 
 
 def test_a_router_and_an_environment_make_the_same_run():
