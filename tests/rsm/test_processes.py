@@ -212,6 +212,7 @@ def test_a_time_limit_holds_without_workers(tmp_path):
     assert "timed out after 0.5 s" in study.run(tmp_path, workers=0, progress=False).runs["message"].values
 
 
+@pytest.mark.skipif(not POSIX, reason="Wine cannot list sockets")
 def test_the_default_cluster_listens_on_loopback_only():
     with clusters.local(2):
         listening = [c.laddr.ip for c in psutil.Process().net_connections() if c.status == psutil.CONN_LISTEN]

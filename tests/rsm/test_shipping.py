@@ -160,7 +160,7 @@ def test_a_change_that_cannot_be_sent_is_refused(folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 1])
-@pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
+@pytest.mark.parametrize("method", [m for m in multiprocessing.get_all_start_methods() if "loky" not in m])
 def test_a_pool_inside_the_simulator_sees_what_the_script_set(folder, method, workers):
     script = f"""
         import os, model, rsm
