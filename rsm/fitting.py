@@ -84,24 +84,8 @@ def fit(
     bounds = {columns.find(frame, name): pair for name, pair in bounds.items()}
     standard_error, step = (name and columns.find(frame, name) for name in (standard_error, step))
     responses = [target, *further, *bounds, *filter(None, [standard_error])]
-    taken = [*responses, block, step]
-    declared = _declared(frame, factors)
-    statuses = roles.statuses(frame, [*taken, *declared], status)
-    names = [name for name in frame.columns if name in declared] or roles.settings_columns(frame, [*taken, *statuses])
-    if step:
-        clock = columns.numbers(frame, step, decimal or columns.decimal_mark(frame, [step]))
-        frame = frame[roles.last_steps(frame, names, clock)]
-    else:
-        roles.check_rows_are_runs(frame, names, factors is None, taken)
-    if factors is None:
-        declared = dict.fromkeys(roles.other_columns(frame, [*taken, *statuses]))
+    frame, declared, failures, notes = _rows_as_runs(frame, factors, [*responses, block, step], status, step, decimal)
     check_names(list(declared), responses)
-    failures = roles.failures(frame, statuses)
-    if (failures != "").all():
-        raise InputError(f"no run ended well: {failures[0]}; say what does with --status (in Python, status=)")
-    unset = (failures != "") & (frame[names].isna() | (frame[names].astype(object) == "")).any(axis=1).to_numpy()
-    notes = [f"{unset.sum():,} failed runs lack their settings, and are left out."] * bool(unset.any())
-    frame, failures = frame[~unset], failures[~unset]
     settings, values = tables.read(frame, declared, responses, decimal, failures)
     if standard_error:
         _check_errors(frame, standard_error, values[standard_error], np.isfinite(values[target]))
@@ -111,11 +95,8 @@ def fit(
     rules = tables.listed(where or ())
     if not isinstance(factors, Mapping):
         varying = {name: column for name, column in settings.items() if len(set(column[good])) > 1}
-        if not varying:
-            raise InputError("no factor varies between the runs that have a result; add runs at other settings")
+        declared = _spanned(frame, varying, log, integer)
         notes += [f"{name} never varies, so it is left out." for name in settings if name not in varying]
-        logged, whole = ({columns.find(frame, name) for name in tables.listed(names)} for names in (log, integer))
-        declared = {n: tables.spanning(frame, n, column, n in logged, n in whole) for n, column in varying.items()}
         mixtures = roles.mixtures(varying)
         if factors is None:
             roles.check_no_copies(varying, [name for parts, _ in mixtures for name in parts])
@@ -144,6 +125,44 @@ def fit(
         notes=notes,
         place=partial(columns.place, frame),
     )
+
+
+def _rows_as_runs(
+    frame: pd.DataFrame,
+    factors: Any,
+    taken: list[str | None],
+    status: Mapping[str, Any] | None,
+    step: str | None,
+    decimal: str | None,
+) -> tuple[pd.DataFrame, dict[str, Any], np.ndarray, list[str]]:
+    """One row for each run that has a setting; the factors by column; what went wrong in each row; and notes."""
+    declared = _declared(frame, factors)
+    statuses = roles.statuses(frame, [*taken, *declared], status)
+    names = [name for name in frame.columns if name in declared] or roles.settings_columns(frame, [*taken, *statuses])
+    if step:
+        clock = columns.numbers(frame, step, decimal or columns.decimal_mark(frame, [step]))
+        frame = frame[roles.last_steps(frame, names, clock)]
+    else:
+        roles.check_rows_are_runs(frame, names, factors is None, taken)
+    if factors is None:
+        declared = dict.fromkeys(roles.other_columns(frame, [*taken, *statuses]))
+    failures = roles.failures(frame, statuses)
+    if (failures != "").all():
+        raise InputError(f"no run ended well: {failures[0]}; say what does with --status (in Python, status=)")
+    is_blank = frame[names].isna() | (frame[names].astype(object) == "")
+    unset = (failures != "") & is_blank.any(axis=1).to_numpy()
+    notes = [f"Failed runs that lack their settings are left out: {unset.sum():,}."] * bool(unset.any())
+    return frame[~unset], declared, failures[~unset], notes
+
+
+def _spanned(frame: pd.DataFrame, varying: tables.Columns, log: Any, integer: Any) -> dict[str, Any]:
+    """A factor for each column, over its values."""
+    if not varying:
+        raise InputError("no factor varies between the runs that have a result; add runs at other settings")
+    logged, whole = ({columns.find(frame, name) for name in tables.listed(names)} for names in (log, integer))
+    return {
+        name: tables.spanning(frame, name, column, name in logged, name in whole) for name, column in varying.items()
+    }
 
 
 def _in_a_rule(name: str) -> str:

@@ -34,16 +34,14 @@ def _value(found: Findings, name: str, value: object) -> str:
         slack = _ROUNDED * (high - low)
         ends = [roundest(low, low, min(low + slack, value)), roundest(high, max(high - slack, value), high)]
         ends = [min(end, shown(found, name, at), key=len) for end, at in zip(ends, (low, high), strict=True)]
-    remarks = ["at the edge of its range"] * leeway.pressed + [f"{ends[0]} to {ends[1]} does as well"] * (
-        ends[0] != ends[1]
-    )
+    remarks = ["at the edge of its range"] * leeway.pressed
+    remarks += [f"{ends[0]} to {ends[1]} does as well"] * (ends[0] != ends[1])
     return exact + f"  ({'; '.join(remarks)})" * bool(remarks)
 
 
 def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
-    marks = dict.fromkeys(setting.on_bound, "  (at the edge of its range)") | dict.fromkeys(
-        found.fixed, "  (held fixed)"
-    )
+    marks = dict.fromkeys(setting.on_bound, "  (at the edge of its range)")
+    marks |= dict.fromkeys(found.fixed, "  (held fixed)")
     return [
         (name, _value(found, name, value) if name in found.leeway else shown(found, name, value) + marks.get(name, ""))
         for name, value in setting.x.items()
