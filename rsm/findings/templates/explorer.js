@@ -1,6 +1,6 @@
 "use strict";
 const { factors, responses } = JSON.parse(document.getElementById("slices").textContent);
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [280, 190, 58, 262, 8, 150];
+const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM, GAP] = [280, 190, 58, 262, 8, 150, 8];
 
 function add(parent, tag, attributes = {}, text = "") {
   const isDrawn = tag === "svg" || parent instanceof SVGElement;
@@ -46,7 +46,7 @@ function scaleOf(response, slices) {
   const extent = Math.max(...places) - low || 1;
   const digits = response.isLog ? 2 : Math.min(15, 3 + Math.max(0, Math.floor(Math.log10(Math.abs(low) / extent))));
   return {
-    y: (value) => BOTTOM - ((forward(value) - low) / extent) * (BOTTOM - TOP),
+    y: (value) => BOTTOM - GAP - ((forward(value) - low) / extent) * (BOTTOM - GAP - TOP),
     ticks: [0.06, 0.5, 0.94].map((share) => Number(back(low + share * extent).toPrecision(digits))),
   };
 }
