@@ -295,3 +295,22 @@ def test_with_no_runs_left_a_study_still_does_not_end_on_a_bad_setting(tmp_path)
     assert tuple(result.optimum.x.values()) != first and bowl(**result.optimum.x) < 0.1
     assert not result.optimum.confirmed and result.summary()["abandoned"]["mean"] > 0.4
     assert "4 fresh runs there contradict the model" in words(result)
+
+
+def test_a_plateau_within_its_noise_of_zero_does_not_cost_a_peak_its_curved_link():
+    def peak(x):
+        return np.exp(-8 * np.square(x - 0.4).sum(1))
+
+    rng = np.random.default_rng(0)
+    x, unseen = rng.random((80, 4)).repeat(5, axis=0), rng.random((500, 4))
+    runs = rng.normal(peak(x), 0.03)
+    chosen, plain = (rsm.Kriging(link=link).fit(x, runs).predict(unseen) for link in ("auto", "identity"))
+    assert np.linalg.norm(chosen - peak(unseen)) < 0.75 * np.linalg.norm(plain - peak(unseen))
+
+
+def test_a_few_equally_replicated_means_are_believed_close_to_zero():
+    x = np.linspace(0, 1, 5)
+    means = 0.03 + 8 * np.abs(x - 0.5)
+    runs = means[:, None] + np.resize([-0.5, 0.5], 30)
+    model = rsm.Kriging().fit(np.repeat(x, 30)[:, None], runs.ravel())
+    np.testing.assert_allclose(model.predict(x[:, None]), means, atol=2 * 0.5 / np.sqrt(30))

@@ -22,6 +22,7 @@ _FAIR_START = 5  # half degrees of freedom in the replicates, from which one pas
 _MOSTLY_REPLICATED = 2 / 3  # the share of sites from which replicates alone give the noise
 _FEWEST_FOR_FLOOR = 10  # sites, to see that half of them lie close to one end of the range
 _WELL_REPLICATED, _CLEAR = 5, 2.0  # runs at a site, and standard errors between its mean and a link's bound
+_MANY_NEIGHBOURS = 50  # sites, among which the loss of a typical one does not show in the fit
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
 _BEYOND_PLATEAU = 0.05  # of the whole range, likewise
@@ -162,9 +163,12 @@ class Normal(Exact):
 def _clear_of_bounds(sites: Sites, link: Link) -> bool:
     """Whether no site's mean is within its own error of a bound of the link, where the tangent is a poor guide.
 
-    Such a site would seem too noisy to count. Neighbours make up for one of few runs, but labels have none.
+    Such a site would seem too noisy to count. Its neighbours make up for that if it has few runs, or if they are many
+    and have as many runs as it has. Labels have no neighbours.
     """
     checked = sites.count >= (2 if sites.levels and all(sites.levels) else _WELL_REPLICATED)
+    if len(sites.x) >= _MANY_NEIGHBOURS and not any(sites.levels):
+        checked &= sites.count > np.median(sites.count)
     mean, reach = sites.mean[checked], _CLEAR * (sites.std / np.sqrt(sites.count))[checked]
     return link.admits(np.r_[mean - reach, mean + reach])
 
