@@ -61,8 +61,7 @@ def setting_section(found: Findings, title: str, setting: Answer) -> Section:
     ]
     bounded += [f"The probability that the constraints are met is {percent(setting.feasibility)}."] * bool(bounded)
     gain = [_gain(found, setting.gain)] if setting.gain else []
-    if found.start_feasibility is not None and found.start_feasibility < PROBABLE:
-        gain.append("But today's settings probably miss the constraints.")
+    gain += _constraints_today(found)
     gap = [_gap(found, setting, setting.gap)] if setting.gap is not None and setting.feasible else []
     paragraphs = [_margin(found), [expected], bounded, gain, gap, _cautions(found, setting)]
     return Section(title, _rows(found, setting), "\n".join(" ".join(each) for each in paragraphs if each))
@@ -109,6 +108,15 @@ def _gain(found: Findings, gain: Comparison) -> str:
         return f"That beats today's settings by {amount}."
     verdict = "Today's settings did better" if high < 0 else "No gain over today's settings was shown"
     return f"{verdict}: the gain is {amount}."
+
+
+def _constraints_today(found: Findings) -> list[str]:
+    """A gain is often bought by using up the slack in a constraint, and the reader should see that price."""
+    if not found.start_constraints or found.start_feasibility is None:
+        return []
+    means = " and ".join(f"{name} {estimate(figure)}" for name, figure in found.start_constraints.items())
+    verdict = ", so they probably miss the constraints" * bool(found.start_feasibility < PROBABLE)
+    return [f"Today's settings give {means}{verdict}."]
 
 
 def _gap(found: Findings, setting: Answer, gap: float) -> str:

@@ -218,6 +218,7 @@ class Findings:
     notes: list[str]
     common_seeds: bool = False
     start_feasibility: float | None = None
+    start_constraints: dict[str, Constrained] = field(default_factory=dict)
     optimum: Answer | None = None
     leeway: dict[str, Leeway] = field(default_factory=dict)
     margin: float = 0.0
@@ -274,6 +275,7 @@ class Findings:
 
 
 _FOUND_LATER = {
+    "start_constraints",
     "optimum",
     "leeway",
     "abandoned",

@@ -87,8 +87,11 @@ def gather(analyses: Analyses) -> Findings:
         minimum, maximum = (_answer(analyses, extreme) for extreme in analyses.extremes.values())
         return replace(found, minimum=minimum, maximum=maximum)
     if study and study.start:
+        today = space.locate(study.start)
         found = replace(
-            found, start_feasibility=analyses.knowledge.outlook(space.locate(study.start)[None]).feasibility[0]
+            found,
+            start_feasibility=analyses.knowledge.outlook(today[None]).feasibility[0],
+            start_constraints=_constrained(analyses, today),
         )
     sites, confirmed = analyses.model.surrogate.sites, analyses.confirmation
     if confirmed and not analyses.optimum.confirmed:

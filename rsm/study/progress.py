@@ -51,7 +51,7 @@ class Progress:
             (planned.best for planned in reversed(history.rounds[history.first_round() :]) if planned.best is not None),
             None,
         )
-        text += "" if best is None else f", best so far {best:.5g}"
+        text += "" if best is None else f", predicted best {best:.5g}"
         text += ", waiting for workers" * starved
         self._bar.update(self._task, completed=len(statuses), description=text)
         state = 10 * len(statuses) // self._problem.budget, starved

@@ -127,3 +127,16 @@ def test_a_tolerance_stops_the_search_and_a_tighter_one_goes_on(tmp_path):
     assert run(tmp_path, budget=300, tolerance=0.05).runs.sizes["run"] == loose.runs.sizes["run"]
     tight = run(tmp_path, budget=300, tolerance=1e-7)
     assert (tight.stop_reason, tight.runs.sizes["run"]) == ("the budget is spent", 300)
+
+
+@pytest.mark.parametrize("today", [0.9, 0.2])
+def test_the_summary_says_what_a_constrained_response_is_today(tmp_path, today):
+    def simulate(a, seed):
+        return {"cost": a, "service": a + np.random.default_rng(seed).normal(0, 0.02)}
+
+    options = {"response": "cost", "constraints": {"service": (0.5, None)}, "start": {"a": today}, "budget": 40}
+    result = run(tmp_path, simulate, {"a": (0, 1)}, **options)
+    text = " ".join(str(result).split())
+    said = float(text.split("Today's settings give service ")[1].split()[0])
+    assert said == pytest.approx(today, abs=0.04)
+    assert ("they probably miss the constraints" in text) == (today < 0.5)

@@ -89,7 +89,7 @@ def test_workers_do_not_change_the_study_and_no_main_guard_is_needed(project, ex
     project.write("s.py", f"{SCRIPT}study.run(workers={workers})")
     done = project.python("s.py", 0.3)
     assert (done.returncode, done.stderr) == (0, "")
-    assert os.path.join("results", "study-1") in done.stdout and "50/50 runs, 0 failed, best so far" in done.stdout
+    assert os.path.join("results", "study-1") in done.stdout and "50/50 runs, 0 failed, predicted best" in done.stdout
     assert_same(project.path / "results/study-1", expected)
 
 
