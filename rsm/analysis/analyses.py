@@ -23,7 +23,7 @@ from rsm.goals.dominance import knee
 from rsm.goals.focus import refocused
 from rsm.goals.gap import gap
 from rsm.goals.knowledge import Knowledge
-from rsm.goals.optimise import SIGNS, Optimise
+from rsm.goals.optimise import CONFIDENT, SIGNS, Optimise
 from rsm.goals.trade import Trade
 from rsm.model.likelihoods.base import Estimate
 from rsm.model.regimes.base import main_surface
@@ -192,6 +192,14 @@ class Analyses(Models):
         if self.study and self.study.recommendation:
             return self._predicted(self.study.recommendation.x, self.knowledge)
         return self._search(aim, refocused(aim, self.knowledge) or self.knowledge)
+
+    @cached_property
+    def safer(self) -> Optimum | None:
+        """The best setting that surely meets the constraints, if the optimum's fresh runs left it in doubt."""
+        if not self._best.confirmed or self._best.feasibility >= CONFIDENT:
+            return None
+        found = self._search(self._require_aim(), self.knowledge)
+        return found if found.feasibility >= CONFIDENT else None
 
     @cached_property
     def worst(self) -> Optimum:

@@ -32,7 +32,7 @@ def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, count: int) ->
 
 
 def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.Dataset:
-    """The leader and the likeliest to be best, in the goal's order. That probability is a share of joint draws."""
+    """The leader, the answer and the likeliest to be best, in the goal's order. That chance is from joint draws."""
     space, model, rng = knowledge.space, knowledge.objective, np.random.default_rng(0)
     if real := [name for name, axis in space.axes.items() if axis.count == math.inf]:
         raise InputError(
@@ -44,7 +44,8 @@ def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.
     chances = (winners / np.maximum(winners.sum(1, keepdims=True), 1)).mean(0)
     outlook = knowledge.outlook(points)
     order = aim.order(outlook)
-    kept = np.r_[0, 1 + np.argsort(-chances[order[1:]], kind="stable")][:count]
+    is_answer = np.abs(points[order] - best).max(1) < SAME
+    kept = np.r_[0, 1 + np.lexsort([-chances[order[1:]], ~is_answer[1:]])][:count]
     rows = order[np.sort(kept)]
     lower, upper = model.interval(points[rows], 0.95)
     runs = [model.sites.count[np.abs(model.sites.x - point).max(1) < SAME].sum() for point in points[rows]]

@@ -4,7 +4,7 @@ from rsm.analysis.optimum import Comparison
 from rsm.checks import option
 from rsm.findings.findings import Answer, Findings, Tried
 from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, roundest, shown
-from rsm.goals.optimise import PROBABLE
+from rsm.goals.optimise import CONFIDENT, PROBABLE
 from rsm.space.factors import Choice
 
 _WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
@@ -60,6 +60,7 @@ def setting_section(found: Findings, title: str, setting: Answer) -> Section:
         f"Expected {n}: {estimate(c)}, which must be {limits(c.bounds)}." for n, c in setting.constraints.items()
     ]
     bounded += [f"The probability that the constraints are met is {percent(setting.feasibility)}."] * bool(bounded)
+    bounded += [_safer(found, found.safer)] if found.safer else []
     gain = [_gain(found, setting.gain)] if setting.gain else []
     gain += _constraints_today(found)
     gap = [_gap(found, setting, setting.gap)] if setting.gap is not None and setting.feasible else []
@@ -91,7 +92,18 @@ def _margin(found: Findings) -> list[str]:
     if all(len(set(map(str, leeway.values))) == 1 for leeway in found.leeway.values()):
         return []
     margin = float(f"{found.margin:.2g}")
-    return [f"The other values lose up to {margin:.15g} in {found.response}, with one factor changed at a time."]
+    feasible = ", and about as likely to meet the constraints" * bool(found.optimum and found.optimum.constraints)
+    return [
+        f"Values that do as well are expected to be within {margin:.15g} in {found.response}{feasible}, "
+        "with one factor changed at a time."
+    ]
+
+
+def _safer(found: Findings, safer: Answer) -> str:
+    return (
+        f"That leaves a real risk. To be {CONFIDENT:.0%} sure of them, take {listed(found, safer.x)} instead, "
+        f"where the model expects {found.response} {estimate(safer)}."
+    )
 
 
 def _gain(found: Findings, gain: Comparison) -> str:
@@ -122,10 +134,13 @@ def _constraints_today(found: Findings) -> list[str]:
 def _gap(found: Findings, setting: Answer, gap: float) -> str:
     others = "setting that meets the constraints" if setting.constraints else "allowed setting"
     if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
-        return f"With 95% probability, no {others} is noticeably better. More runs would gain nothing."
-    text = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}."
-    if not found.more_runs:
-        return f"{text} More runs would gain little."
+        text, to_gain = f"With 95% probability, no {others} is noticeably better.", "nothing"
+    else:
+        text, to_gain = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}.", "little"
+    if to_gain == "nothing" or not found.more_runs:
+        if setting.feasibility < CONFIDENT:
+            return f"{text} More runs would help to settle whether the recommended one meets them."
+        return f"{text} More runs would gain {to_gain}."
     text += " More runs may find a better one: " + (
         "raise the budget." if found.budget else "start a study from these."
     )

@@ -199,10 +199,10 @@ class Findings:
 
     With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
-    out. ``model`` and ``sobol`` are of ``response``, and ``other_models`` and ``other_sobol`` of the other objectives
-    and the constraints. The optimum's ``leeway`` is to within the ``margin``; ``more_runs`` is whether its gap is worth
-    closing. With ``curvature_unseen`` the design cannot show a shape. ``whole_numbers`` are a table's real factors
-    whose runs went in steps of 1.
+    out, and ``safer`` stands by where they left its constraints in doubt. ``model`` and ``sobol`` are of ``response``,
+    and ``other_models`` and ``other_sobol`` of the other objectives and the constraints. The optimum's ``leeway`` is to
+    within the ``margin``; ``more_runs`` is whether its gap is worth closing. With ``curvature_unseen`` the design
+    cannot show a shape. ``whole_numbers`` are a table's real factors whose runs went in steps of 1.
     """
 
     response: str
@@ -224,6 +224,7 @@ class Findings:
     margin: float = 0.0
     more_runs: bool = False
     abandoned: Tried | None = None
+    safer: Answer | None = None
     worst: Answer | None = None
     worst_tried: Tried | None = None
     minimum: Answer | None = None
@@ -279,6 +280,7 @@ _FOUND_LATER = {
     "optimum",
     "leeway",
     "abandoned",
+    "safer",
     "worst",
     "worst_tried",
     "minimum",

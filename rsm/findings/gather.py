@@ -41,7 +41,7 @@ from rsm.runs.runs import EARLIER, Run, Runs
 from rsm.space.search import Lines
 
 _SHOWN = 5  # settings along a front that no fresh runs have confirmed
-_ROUNDING = 1e-6  # of the spread between sites
+_ROUNDING, _JITTER = 1e-6, 1e-3  # of the spread between sites: what arithmetic leaves, and a fit without noise
 _WORTH_SEEKING = 0.05  # of the usual loss: a larger gap is worth more runs
 _CLOSE = 0.05  # of a factor's range
 _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
@@ -102,6 +102,7 @@ def gather(analyses: Analyses) -> Findings:
     return replace(
         found,
         optimum=_answer(analyses, analyses.optimum),
+        safer=analyses.safer and _answer(analyses, analyses.safer),
         leeway=analyses.leeway,
         margin=analyses.margin,
         more_runs=(analyses.optimum.gap or 0) > ((study and study.tolerance) or _WORTH_SEEKING * analyses.usual_loss),
@@ -131,7 +132,7 @@ def _runs_to_confirm(model: Surrogate, point: Array) -> int:
 
 def _interval(model: Surrogate, mean: float, lower: float, upper: float) -> tuple[float, float]:
     """A formula that the model has learned exactly leaves only rounding errors, which are no interval."""
-    exact = upper - lower < _ROUNDING * main_surface(model).sites.spread
+    exact = upper - lower < (_JITTER if model.deterministic else _ROUNDING) * main_surface(model).sites.spread
     return (mean, mean) if exact else (lower, upper)
 
 

@@ -85,7 +85,7 @@ def _pictures(result: Analyses, found: Findings) -> list[_Picture]:
         checks = [found.model, *found.other_models.values()]
         for name in (name for name, check in zip(result.responses, checks, strict=True) if check and check.effect):
             if len(space) > 1 and name in result.objectives:
-                caption = f"The mean response, other factors held at {held}. Dots are all the settings run.{marks}"
+                caption = f"The mean response, other factors held at {held}. Dots are settings run.{marks}"
                 add(plot.contours, "Contours", caption, response=name)
             caption = f"The mean response and its 95% band, the others held at {held}.{marks}"
             add(plot.slices, "One factor at a time", caption, response=name)

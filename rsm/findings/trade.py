@@ -18,6 +18,12 @@ def trade_section(found: Findings, front: Front) -> Section:
     text = []
     if len(front.settings) == 1:
         text.append("No trade was found: one setting is best in every objective.")
+    elif unclear := [name for name in found.objectives if not _ends_differ(front, name)]:
+        text.append(
+            f"The runs do not show that {' or '.join(unclear)} differs along the front: the intervals at its ends "
+            "overlap, so the trade may be noise."
+        )
+        text += [_ranges(found, front)] * (len(found.objectives) - len(unclear) > 1)
     elif len(found.objectives) == 2:
         text.append(_rates(found, front))
     else:
@@ -46,6 +52,12 @@ def _figures(setting: Compromise) -> str:
 def _span(front: Front, name: str) -> tuple[float, float]:
     means = [each.responses[name].mean for each in front.settings]
     return min(means), max(means)
+
+
+def _ends_differ(front: Front, name: str) -> bool:
+    """The ends were picked for being extreme, so their whole intervals must lie apart."""
+    figures = sorted((each.responses[name] for each in front.settings), key=lambda figure: figure.mean)
+    return figures[0].interval[1] < figures[-1].interval[0]
 
 
 def _value(front: Front, name: str, value: float) -> str:

@@ -50,23 +50,25 @@ def _affected(found: Findings) -> dict[str, dict[str, Share]]:
     return {name: shares[name] for name, model in models.items() if model and model.effect}
 
 
-def _ranking(found: Findings) -> Section:
-    contenders = [each for place, each in enumerate(found.ranking) if place == 0 or each.probability_best >= _CONTENDS]
+def _ranking(found: Findings, answer: Answer) -> Section:
+    """The recommendation, and then the settings that are likeliest to be best."""
 
     def figures(each: Ranked) -> str:
-        feasible = f", {percent(each.feasibility)} likely to meet the constraints" * (each.feasibility < 1)
-        mean = f"{found.response} {estimate(each, '')}"
-        return f"{percent(each.probability_best)} likely best; {mean} from {counted(each.runs, 'run')}{feasible}"
+        parts = [f"{percent(each.probability_best)} likely best", f"{found.response} {estimate(each, '')}"]
+        parts += [f"{percent(each.feasibility)} likely to meet the constraints"] * (each.feasibility < 1)
+        parts.append(f"run {counted(each.runs, 'time')}" if each.runs else "never run")
+        return "Recommended: " * (each.x == answer.x) + "; ".join(parts)
 
-    likeliest = sorted(contenders[1:], key=lambda each: -each.probability_best)[: _MOST_RANKED - 1]
-    rows = [(listed(found, each.x), figures(each)) for each in [contenders[0], *likeliest]]
-    text = "These figures use all the runs. Any interval is of 95%."
-    if any(
-        each.probability_best > contenders[0].probability_best and each.feasibility < CONFIDENT for each in likeliest
-    ):
-        text += f" A setting is recommended only once it is {CONFIDENT:.0%} sure to meet the constraints."
-    if found.optimum and found.ranking[0].x != found.optimum.x:
-        text += " The recommendation was fixed before its fresh runs, which have put another setting ahead of it."
+    contenders = [each for each in found.ranking if each.x == answer.x or each.probability_best >= _CONTENDS]
+    contenders.sort(key=lambda each: (each.x != answer.x, -each.probability_best))
+    rows = [(listed(found, each.x), figures(each)) for each in contenders[:_MOST_RANKED]]
+    text = "These figures are the model's, from all the runs. Any interval is of 95%."
+    likeliest = max(found.ranking, key=lambda each: each.probability_best)
+    if likeliest.x != answer.x and likeliest.feasibility < CONFIDENT:
+        text += f" The likeliest best is passed over, as it is not {CONFIDENT:.0%} sure to meet the constraints."
+    elif found.ranking[0].x != answer.x and answer.confirmed and not found.safer:
+        leader = listed(found, found.ranking[0].x)
+        text += f" The recommendation was fixed before its fresh runs, which have put {leader} ahead of it."
     return Section("The contenders", rows, text)
 
 
@@ -80,11 +82,8 @@ def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
             f"{counted(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
-    return Section(
-        f"Worst {'allowed ' * bool(found.where)}settings" + f", for {found.response}" * bool(found.other_models),
-        [],
-        text,
-    )
+    scope = " near the runs" * (found.budget is None) + f", for {found.response}" * bool(found.other_models)
+    return Section(f"Worst {'allowed ' * bool(found.where)}settings{scope}", [], text)
 
 
 def _far(found: Findings, runs: FarRuns) -> str:
@@ -178,7 +177,7 @@ def _matters(found: Findings) -> Section:
     scope = "the allowed settings" if found.where else "the whole range"
     text = f"Shares of the variation over {scope}. Each includes its interactions, so they can add to over 100%."
     if found.where:
-        text += " A factor's share includes what those tied to it by a rule must give way."
+        text += " Where a rule makes other factors move with one, its share includes their effect."
     if minor := [name for name, words in described.items() if not words]:
         text += f" Hardly any (under {_MATTERS:.0%}): {', '.join(minor)}."
     if any(runs.kind == "cliff" and runs.response == found.response for runs in found.far_runs):
@@ -246,7 +245,11 @@ def _runs(found: Findings) -> Section:
     if model and model.deterministic:
         text.append(f"Replicates were identical: for {found.response} the simulator ignores its seed.")
     elif shares := [each.shared_noise for each in checks if each and each.shared_noise is not None]:
-        text.append(f"Runs on one seed shared about {max(shares):.0%} of their noise, which the model allows for.")
+        text.append(
+            f"Runs on one seed shared about {max(shares):.0%} of their noise, which the model allows for."
+            if any(shares)
+            else "Runs on one seed did not clearly share their noise, so the model takes them as independent."
+        )
     elif model and found.common_seeds and model.sites > MAX_SHARED_SITES:
         text.append(f"Above {MAX_SHARED_SITES:,} settings, runs that share a seed are taken as independent.")
     if not model:
@@ -275,7 +278,10 @@ def sections(found: Findings) -> list[Section]:
         title = f"Recommended settings, for the {best} {found.response}"
         if not found.optimum.feasible:
             title = "Nothing was found that meets the constraints; these settings come closest"
-        answer = [setting_section(found, title, found.optimum), *([_ranking(found)] if found.ranking else [])]
+        answer = [
+            setting_section(found, title, found.optimum),
+        ]
+        answer += [_ranking(found, found.optimum)] if found.ranking else []
         analyses.append(_worst(found, found.worst, found.worst_tried))
     else:
         ends = [("Lowest", "minimum", found.minimum), ("Highest", "maximum", found.maximum)]

@@ -11,7 +11,9 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.goals.optimise import PROBABLE
 from rsm.model.kriging import Kriging
+from rsm.model.sites import SAME
 from rsm.model.surrogate import Surrogate
+from rsm.plot import style
 
 
 class Cut:
@@ -32,6 +34,20 @@ class Cut:
     def code(self, name: str) -> float:
         """Where the answer stands on a factor's axis."""
         return float(self.space.from_unit(self.result.anchor)[self.space.index(name)])
+
+    def at_levels(self, points: Array, shown: list[str]) -> np.ndarray:
+        """Whether each point has the base's level of every choice that is not shown."""
+        is_held = self.space.labelled & ~np.isin(self.space.names, shown)
+        return np.asarray((np.abs(points - self.base)[:, is_held] < SAME).all(1))
+
+    def held(self, shown: list[str]) -> str:
+        """The values of the factors that are not shown, in words."""
+        values = {name: value for name, value in self.space.settings(self.base).items() if name in self.space.names}
+        return ", ".join(
+            f"{name} {style.plain(value, 4) if isinstance(value, float) else value}"
+            for name, value in values.items()
+            if name not in shown
+        )
 
     def leading(self, named: tuple[str, ...], count: int, numeric: bool = False) -> list[str]:
         """The factors named, or else the ``count`` that matter most, in the study's order."""

@@ -25,6 +25,7 @@ _MOST_FACTORS = 5  # whose ten pairs fill a page
 _STEPS, _STEPS_UNDER_RULES = 33, 65  # along each side of a panel; a rule's edge is jagged with few
 _BEYOND: dict[str, Any] = {"facecolor": "#DDDDDD", "linewidth": 0}
 _HATCHED: dict[str, Any] = {"facecolor": "none", "edgecolor": style.RED, "hatch": "///", "linewidth": 0, "alpha": 0.6}
+_LONGEST_KEY = 64  # characters that fit above a panel
 _FAINT = 0.15  # the opacity of a surface where it probably misses a constraint
 
 Held = Mapping[str, Any] | None
@@ -133,12 +134,12 @@ def _draw(cut: Cut, panel: _Panel, levels: Array, ax: Axes) -> None:
             *corners, np.kron(panel.infeasible, np.ones((2, 2))), [0.5, 1.5], colors="none", hatches=["///"]
         )
         cells.set(edgecolor="white", linewidth=0)
-    runs = cut.result.all_runs.where(cut.result.all_runs.placed)
+    runs = cut.result.all_runs
+    runs = runs.where(runs.placed & cut.at_levels(runs.points, panel.names))
     places = cut.space.from_unit(runs.points)[:, list(map(cut.space.index, panel.names))]
     sites = np.unique(places[~runs.failed], axis=0)
-    ax.scatter(
-        sites[:, 0], sites[:, 1], s=np.clip(1000 / len(sites), 3, 12), c="white", edgecolors="black", linewidths=0.3
-    )
+    size = np.clip(1000 / max(len(sites), 1), 3, 12)
+    ax.scatter(sites[:, 0], sites[:, 1], s=size, c="white", edgecolors="black", linewidths=0.3)
     ax.scatter(places[runs.failed, 0], places[runs.failed, 1], s=18, c=style.RED, marker="x", linewidths=1)
     if cut.marked:
         star: dict[str, Any] = {"s": 170, "marker": "*", "edgecolors": "black", "zorder": 5, "clip_on": False}
@@ -152,7 +153,18 @@ def _colour_bar(cut: Cut, levels: Array, axes: list[Axes], shrink: float = 1) ->
     digits = int(np.clip(3 + np.log10(np.abs(levels).max() / np.ptp(levels)), 3, 14))
     plain = FuncFormatter(lambda value, _: style.plain(value, digits))
     colours = ScalarMappable(BoundaryNorm(levels, 256), "viridis")
-    axes[0].figure.colorbar(colours, ax=axes, label=style.label(cut.label), format=plain, shrink=shrink)
+    scale: dict[str, Any] = {} if style.is_wide(levels) else {"spacing": "proportional", "ticks": MaxNLocator(6)}
+    axes[0].figure.colorbar(colours, ax=axes, label=style.label(cut.label), format=plain, shrink=shrink, **scale)
+
+
+def _key(cut: Cut, panel: _Panel) -> str:
+    """What is held, and what the shading means."""
+    has_equality = any(len(region.balance.slopes) for region in cut.space.regions)  # then the others are not held
+    held = "" if has_equality else cut.held(panel.names)
+    grey = ["breaks a rule"] * bool(cut.space.where) + ["beyond a cliff"] * (cut.model.near(cut.base) is not cut.model)
+    marks = [f"grey: {' or '.join(grey)}"] * bool(np.isnan(panel.mean).any())
+    marks += ["hatched: misses a constraint"] * bool(panel.infeasible.any())
+    return "\n".join(filter(None, [held and style.label(f"at {held}", _LONGEST_KEY), "; ".join(marks)]))
 
 
 def _contour(cut: Cut, names: list[str], ax: Axes) -> Axes:
@@ -161,6 +173,7 @@ def _contour(cut: Cut, names: list[str], ax: Axes) -> Axes:
     panel = _Panel.of(cut, names)
     _draw(cut, panel, levels := _levels(cut, [panel]), ax)
     _colour_bar(cut, levels, [ax])
+    ax.set_title(_key(cut, panel), fontsize="small")
     return ax
 
 
@@ -169,7 +182,8 @@ def contour(
 ) -> Axes:
     """Contours over two factors, by default those that matter most. With one factor, its slice.
 
-    Dots are the settings run, crosses those that failed, and the star the optimum. For the shading, see `slices`.
+    Dots are the settings run at these levels of any choices, crosses those that failed, and the star the optimum.
+    For the shading, see `slices`.
     """
     cut = Cut(result, response, at)
     return _contour(cut, _pair(cut, factors), style.panel(ax))

@@ -165,3 +165,11 @@ def test_a_recommendation_that_its_fresh_runs_show_infeasible_is_reported_with_t
             served = run["a"] + np.random.default_rng(run["seed"]).normal(0, 0.05)
             study.tell(tmp_path, run["run"], {"cost": run["a"], "served": served - 0.25 * (run["run"] >= 36)})
     assert re.search(r"4 fresh runs there averaged served 0\.[23]\d*, so it probably misses", words(rsm.load(tmp_path)))
+
+
+def test_a_trade_within_the_noise_gets_no_rate():
+    table, rng = pd.DataFrame(rsm.orthogonal_lhs(33, 2), columns=list("ab")), np.random.default_rng(0)
+    table["taste"] = table["a"] + rng.normal(0, 0.02, 33)
+    table["cost"] = 5 * table["b"] + 0.3 * table["a"] + rng.normal(0, 0.5, 33)
+    text = words(rsm.fit(table, {"taste": "maximize", "cost": "minimize"}, where="b == 0.5", factors=["a", "b"]))
+    assert "do not show that cost differs along the front" in text and "buys" not in text
