@@ -47,7 +47,7 @@ def over_seeds(function: Callable[[str, int, int], Any], name: str, budget: int,
 
 def ours(name: str, budget: int, seed: int) -> tuple[dict[str, float], float]:
     """The setting that the study confirmed, and the mean of its fresh runs."""
-    recommendation = study(name, budget, seed).study.recommendation
+    recommendation = study(name, budget, seed).fresh.recommendation
     return recommendation.x, float(np.mean(list(recommendation.fresh.values())))
 
 

@@ -47,7 +47,7 @@ def study(name: str, seed: int, common: bool, folder: str) -> rsm.Result:
 def ours(common: bool, name: str, seed: int) -> Array:
     """The setting that the study chose to confirm."""
     with tempfile.TemporaryDirectory() as folder:
-        return np.array(list(study(name, seed, common, folder).study.recommendation.x.values()))
+        return np.array(list(study(name, seed, common, folder).fresh.recommendation.x.values()))
 
 
 def pybads(name: str, seed: int) -> Array:

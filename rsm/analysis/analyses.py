@@ -89,8 +89,8 @@ class Analyses(Models):
 
     @cached_property
     def confirmation(self) -> Optimum | None:
-        """The setting that the study recommended, as its fresh runs show it, if it has any."""
-        recommendation = self.study.recommendation if self.study else None
+        """The setting that was recommended, as its fresh runs show it, if it has any."""
+        recommendation = self.fresh.recommendation
         if recommendation is None or not len(recommendation.fresh):
             return None
         x, fresh, _, predicted, std = recommendation
@@ -168,13 +168,13 @@ class Analyses(Models):
             return predicted_front(self.knowledge, models, points)
         if self.trade is None:
             raise InputError("one objective has one best setting; .optimum says whether fresh runs confirmed it")
-        fresh = Runs(self.space, self.study.on_front if self.study else [])
+        fresh = Runs(self.space, self.fresh.on_front)
         return confirmed_front(self.knowledge, models, fresh, self.trade.signs[0])
 
     def _gain(self, best: Optimum, sign: float) -> Comparison | None:
         if self.study is None or self.study.start is None:
             return None
-        start, recommendation = self.study.start, self.study.recommendation
+        start, recommendation = self.study.start, self.fresh.recommendation
         if best.confirmed and recommendation and recommendation.baseline:
             return gain(self.model.surrogate, self.space, sign, start, recommendation)
         return self.compare(start)
@@ -189,8 +189,8 @@ class Analyses(Models):
             if better is None:
                 return confirmed
             return replace(self._predicted(self.space.settings(better), self.knowledge), contradicts_model=True)
-        if self.study and self.study.recommendation:
-            return self._predicted(self.study.recommendation.x, self.knowledge)
+        if self.fresh.recommendation:
+            return self._predicted(self.fresh.recommendation.x, self.knowledge)
         return self._search(aim, refocused(aim, self.knowledge) or self.knowledge)
 
     @cached_property

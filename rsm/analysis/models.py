@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,12 +22,18 @@ from rsm.runs.runs import Run, Runs
 from rsm.space.coding import Setting
 
 
+class Fresh(NamedTuple):
+    """Runs made once the answer was fixed: for one objective its ``recommendation``, for several those ``on_front``."""
+
+    recommendation: Recommendation | None = None
+    on_front: Sequence[Run] = ()
+
+
 @dataclass(frozen=True)
 class StudyRecord:
     """What a study knows besides its runs. An unfinished one has no ``stop_reason``.
 
-    ``on_front`` has the good fresh runs of a study with several objectives. Rounds before ``first_round`` were planned
-    for another question.
+    Rounds before ``first_round`` were planned for another question.
     """
 
     directory: Path
@@ -34,10 +41,8 @@ class StudyRecord:
     start: Setting | None
     common_seeds: bool
     stop_reason: str | None
-    recommendation: Recommendation | None
     best_by_round: dict[int, float]
     versions: dict[str, str]
-    on_front: list[Run]
     first_round: int
     tolerance: float | None
 
@@ -58,6 +63,7 @@ class Models:
         further: Mapping[str, str] | None = None,
         standard_error: str | None = None,
         study: StudyRecord | None = None,
+        fresh: Fresh | None = None,
         blocks: np.ndarray | None = None,
         notes: Sequence[str] = (),
         place: Callable[[int], str] = "run {}".format,
@@ -68,7 +74,7 @@ class Models:
         self.goal, self.constraints = goal, constraints
         self.objectives = {response: goal, **(further or {})}
         self.study, self.notes, self.place, self._seed = study, list(notes), place, seed
-        self._standard_error = standard_error
+        self.fresh, self._standard_error = fresh or Fresh(), standard_error
         self._blocks, self._fitted = blocks, dict[str, Kriging]()
 
     @property

@@ -18,7 +18,7 @@ _RIDGE = 1e-8  # lets sites that lie in a plane have a leverage
 
 
 class Recommendation(NamedTuple):
-    """A study's answer, and what the model predicted there before any fresh run.
+    """An answer, and what the model predicted there before any fresh run.
 
     ``fresh`` and ``baseline`` are the good runs made once it was fixed, by seed: there, and at today's settings.
     """

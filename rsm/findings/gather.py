@@ -102,7 +102,7 @@ def gather(analyses: Analyses) -> Findings:
     return replace(
         found,
         optimum=_answer(analyses, analyses.optimum),
-        safer=analyses.safer and _answer(analyses, analyses.safer),
+        safer=_answer(analyses, analyses.safer) if analyses.safer else None,
         leeway=analyses.leeway,
         margin=analyses.margin,
         more_runs=(analyses.optimum.gap or 0) > ((study and study.tolerance) or _WORTH_SEEKING * analyses.usual_loss),

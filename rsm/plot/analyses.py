@@ -156,7 +156,7 @@ def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
             color=style.BLUE,
             label="best expected",
         )
-    if result.study and result.study.recommendation and result.optimum.confirmed:
+    if result.fresh.recommendation and result.optimum.confirmed:
         ax.plot(
             len(rounds),
             result.optimum.mean,

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from rsm.analysis.models import StudyRecord
+from rsm.analysis.models import Fresh, StudyRecord
 from rsm.analysis.optimum import Recommendation
 from rsm.errors import InputError
 from rsm.result import Result
@@ -37,10 +37,8 @@ def load(directory: str | os.PathLike[str]) -> Result:
         start=problem.start,
         common_seeds=problem.common_seeds,
         stop_reason=history.rounds[-1].reason if stopped else None,
-        recommendation=recommendation,
         best_by_round={index: planned.best for index, planned in asked if planned.best is not None},
         versions=definition["versions"],
-        on_front=[run for run in history.on_front() if run.status == "ok"],
         first_round=history.first_round(),
         tolerance=problem.tolerance,
     )
@@ -53,5 +51,6 @@ def load(directory: str | os.PathLike[str]) -> Result:
         further=problem.further,
         standard_error=problem.standard_error,
         study=record,
+        fresh=Fresh(recommendation, [run for run in history.on_front() if run.status == "ok"]),
         seed=problem.seed,
     )

@@ -225,4 +225,4 @@ def test_a_study_with_every_kind_of_factor_resumes_to_the_same_answer_after_a_ki
     assert folder.python("s.py").returncode == 0
     parts, whole = (rsm.load(folder.path / name) for name in ("parts", "whole"))
     assert parts.runs.drop_vars("wall_seconds").equals(whole.runs.drop_vars("wall_seconds"))
-    assert parts.study.recommendation == whole.study.recommendation
+    assert parts.fresh.recommendation == whole.fresh.recommendation

@@ -29,7 +29,7 @@ def recommended(directory, simulate, factor, **options):
         return simulate(np.array(list(x.values())), np.random.default_rng(seed))
 
     result = rsm.Study(named, dict.fromkeys(NAMES, factor), **options).run(directory, workers=0, progress=False)
-    return np.array(list(result.study.recommendation.x.values()))
+    return np.array(list(result.fresh.recommendation.x.values()))
 
 
 @pytest.mark.parametrize(("runs", "d"), [(4, 3), (9, 8), (16, 13), (61, 60), (12, 2)])
@@ -102,7 +102,7 @@ def test_factors_with_few_levels_are_moved_too(tmp_path, noise):
         return np.abs(list(x.values()) - best).sum() + np.random.default_rng(seed).normal(0, noise)
 
     result = rsm.Study(simulate, factors, budget=300).run(tmp_path, workers=0, progress=False)
-    assert list(result.study.recommendation.x.values()) == best.tolist()
+    assert list(result.fresh.recommendation.x.values()) == best.tolist()
 
 
 @pytest.mark.slow
@@ -127,6 +127,6 @@ def test_the_search_begins_at_the_best_of_a_large_earlier_table(tmp_path):
 def test_sixty_factors_are_taken_and_more_refused(tmp_path):
     factors = {f"x{i}": (0, 1) for i in range(60)}
     study = rsm.Study(lambda seed, **x: sum(x.values()), factors, budget=220, common_seeds=True)
-    assert sum(study.run(tmp_path, workers=0, progress=False).study.recommendation.x.values()) < 22
+    assert sum(study.run(tmp_path, workers=0, progress=False).fresh.recommendation.x.values()) < 22
     with pytest.raises(rsm.InputError, match="limit of 60"):
         rsm.Study(None, factors | {"one more": (0, 1)}, budget=500)

@@ -184,7 +184,7 @@ def test_many_factors_keep_to_their_rules_and_end_on_the_edge(tmp_path):
     factors = dict.fromkeys(names, UNIT) | {"kind": rsm.Choice(list("abc"))}
     result = run(tmp_path, simulate, factors, where=" + ".join(names) + " <= 2.1", budget=220)
     assert (sum(result.runs[name] for name in names) <= 2.1 + 1e-12).all()
-    x = result.study.recommendation.x
+    x = result.fresh.recommendation.x
     assert simulate(**x, seed=0) - simulate("b", 0, **dict.fromkeys(names, 0.3)) < 0.03
 
 

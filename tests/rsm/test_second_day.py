@@ -46,9 +46,9 @@ def test_another_question_goes_on_from_the_stored_runs(tmp_path, change, best):
     second = run(tmp_path, budget=80, **change)
     assert second.runs.sizes["run"] == 80 == len(set(second.runs["seed"].values))
     assert all((second.runs[name].values[:40] == first[name].values).all() for name in ("a", "kind", "b", "cost"))
-    assert second.space.runnable(second.all_runs.points[40:]).all() and len(second.study.recommendation.fresh) >= 4
-    assert {name: second.study.recommendation.x[name] for name in best} == pytest.approx(best, abs=0.1)
-    assert run(tmp_path, budget=80, **change).study.recommendation == second.study.recommendation
+    assert second.space.runnable(second.all_runs.points[40:]).all() and len(second.fresh.recommendation.fresh) >= 4
+    assert {name: second.fresh.recommendation.x[name] for name in best} == pytest.approx(best, abs=0.1)
+    assert run(tmp_path, budget=80, **change).fresh.recommendation == second.fresh.recommendation
 
 
 @pytest.mark.slow
@@ -97,7 +97,7 @@ def test_a_study_starts_from_another(tmp_path, source):
     options = {"earlier": earlier, "factors": {"a": (0, 2)}}
     second = run(tmp_path / "second", budget=30, **options)
     assert second.runs.sizes["run"] == 70 == len(set(second.runs["seed"].values))
-    assert second.study.recommendation.x["a"] == pytest.approx(1.4, abs=0.1)
+    assert second.fresh.recommendation.x["a"] == pytest.approx(1.4, abs=0.1)
     third = run(tmp_path / "second", budget=50, constraints={"load": (None, 1)}, **options)
     assert np.isfinite(third.runs["load"]).all()
 
