@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rsm.checks import check_choice
+from rsm.analysis.fresh import with_fresh
+from rsm.checks import check_choice, option
 from rsm.errors import InputError
 from rsm.goals.knowledge import Constraints
+from rsm.goals.optimise import SIGNS
 from rsm.model.sites import check_shared_seeds, collapse
 from rsm.planning.problem import GOALS
 from rsm.planning.question import checked_constraints, checked_objectives
@@ -36,6 +38,7 @@ def fit(
     standard_error: str | None = None,
     status: Mapping[str, Any] | None = None,
     step: str | None = None,
+    fresh: Any = None,
     decimal: str | None = None,
     encoding: str = "utf-8-sig",
 ) -> Result:
@@ -66,6 +69,8 @@ def fit(
         knows the usual names and words.
     step
         A column of time steps, where each run has several rows. Only its last one counts.
+    fresh
+        A second table, of runs made since at the recommended settings. The answer's figures then come from those.
     decimal, encoding
         For a CSV file: its decimal mark, where the numbers leave that open, and its encoding.
     """
@@ -75,6 +80,10 @@ def fit(
     check_choice("goal", goal, (None, *GOALS))
     check_choice("decimal", decimal, (None, ".", ","))
     bounds = checked_constraints(constraints or {}, response, goal)
+    if fresh is not None and goal not in SIGNS:
+        raise InputError(f"fresh runs confirm a best setting; say which is best, as {option('goal', 'minimize')}")
+    if fresh is not None and block:
+        raise InputError("with blocks, fresh runs are a batch whose offset is unknown; add them to the table as one")
     if factors is None and "factors" in getattr(table, "attrs", {}):
         factors = declarations(json.loads(table.attrs["factors"]))
         where = json.loads(table.attrs.get("where", "[]")) if where is None else where
@@ -100,6 +109,7 @@ def fit(
         mixtures = roles.mixtures(varying)
         if factors is None:
             roles.check_no_copies(varying, [name for parts, _ in mixtures for name in parts])
+            roles.check_no_results(varying)
         for parts, total in mixtures if not any("==" in str(rule) for rule in rules) else []:
             rules.append(f"{' + '.join(map(_in_a_rule, parts))} == {total}")
             notes.append(f"{', '.join(parts)} add to {total} in every row, so they are taken as a mixture.")
@@ -114,17 +124,28 @@ def fit(
         raise InputError("no run with a result has the levels and fixed values that the factors name; check those")
     sites = collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
     check_shared_seeds(sites, None if standard_error else runs.seeds[good])
-    return Result(
-        runs,
-        target,
-        goal,
-        bounds,
+    result_of = partial(
+        Result,
+        response=target,
+        goal=goal,
+        constraints=bounds,
         further=further,
         standard_error=standard_error,
         blocks=_blocks(frame, block) if block else None,
         notes=notes,
-        place=partial(columns.place, frame),
+        place=partial(_place, frame),
     )
+    if fresh is None:
+        return result_of(runs)
+    try:
+        runs, confirming = with_fresh(result_of(runs), tables.runs_in(fresh, space, responses, decimal, encoding))
+    except InputError as error:
+        raise InputError(f"the fresh runs: {error}") from None
+    return result_of(runs, fresh=confirming)
+
+
+def _place(frame: pd.DataFrame, row: int) -> str:
+    return columns.place(frame, row) if row < len(frame) else f"fresh run {row - len(frame) + 1}"
 
 
 def _rows_as_runs(

@@ -121,7 +121,9 @@ def design(
         int | None, Option("--points", "-n", help="Of a hypercube; 17, 33, 65, … are exactly orthogonal. [default: 33]")
     ] = None,
     replicates: Annotated[int, Option(min=1, max=1000, help="Runs at each setting.")] = 2,
-    response: Annotated[str | None, Option(metavar="NAME", help="Add an empty column for the results.")] = None,
+    response: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Add an empty column for the results. Repeatable.")
+    ] = None,
     seed: int = 0,
     out: Annotated[Path | None, Option(metavar="FILE.csv", help="[default: standard output]")] = None,
 ) -> None:
@@ -132,13 +134,13 @@ def design(
     from rsm.space.space import Space
 
     space = Space(named := dict(map(options.factor, factors)), where or ())
-    if len(named) < len(factors) or response in named:
+    extra = response or []
+    if len({*named, *extra}) < len(factors) + len(extra):
         raise rsm.InputError("two columns have the same name; give each factor and the response its own")
     check_choice("--kind", kind, ["hypercube", *KINDS])
     if kind in KINDS and points is not None:
         raise rsm.InputError(f"the factors fix the size of a {kind} design; drop --points")
     unit = classical_design(space, kind) if kind in KINDS else space.design(33 if points is None else points, seed)
-    extra = [response] if response else []
     rows = [[*space.shortened(x).values(), *[None] * len(extra)] for x in unit]
     text = write([*space.declared, *extra], rows * replicates)
     if out:
@@ -168,6 +170,7 @@ def fit(
         list[str] | None, Option(metavar="NAME=VALUE", help="A column's value that marks a good run. Repeatable.")
     ] = None,
     step: Annotated[str | None, Option(metavar="NAME", help="A column of time steps; each run's last counts.")] = None,
+    fresh: Annotated[Path | None, Option(metavar="FILE", help="The confirm.csv of an earlier fit, filled in.")] = None,
     decimal: Annotated[
         str | None, Option(metavar=".|,", help="The decimal mark, where the file leaves it open.")
     ] = None,
@@ -185,7 +188,7 @@ def fit(
         options.response(response),
         factors=options.names(factors) or None,
         goal=goal,
-        constraints=dict(map(options.constraint, constraint or [])),
+        constraints=options.constraints(constraint or []),
         where=where,
         log=options.names(log),
         integer=options.names(integer),
@@ -193,6 +196,7 @@ def fit(
         standard_error=standard_error,
         status=options.status(status) if status else None,
         step=step,
+        fresh=fresh,
         decimal=decimal,
         encoding=encoding,
     )
@@ -200,9 +204,11 @@ def fit(
     directory.mkdir(parents=True, exist_ok=True)
     found = _show(result, directory, as_json)
     if found.to_confirm and not as_json:
-        rows = [[*x.values(), *[None] * len(result.responses)] for x in found.to_confirm]
-        text = write([*result.space.declared, *result.responses], rows)
-        print(f"Runs that would confirm it: {_beside(directory, text)}")
+        blank = [*result.responses, *filter(None, [standard_error])]
+        rows = [[*x.values(), *[None] * len(blank)] for x in found.to_confirm]
+        print(f"Runs that would confirm it: {_beside(directory, write([*result.space.declared, *blank], rows))}")
+        if result.goal and not block:
+            print("Fill in their results, and repeat this command with --fresh and that file.")
 
 
 def _beside(directory: Path, text: str) -> Path:

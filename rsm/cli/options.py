@@ -45,14 +45,25 @@ def response(options: list[str]) -> str | dict[str, str]:
     """One name, or each objective's goal."""
     goals = [re.fullmatch(r"(.+)=(minimize|maximize)", option) for option in options]
     if all(goals):
-        return {found[1]: found[2] for found in goals if found}
+        return _once("--response", [(found[1], found[2]) for found in goals if found], "give each one goal")
     if options[1:]:
         raise rsm.InputError("give each of several responses its goal, as --response cost=minimize")
     return options[0]
 
 
-def constraint(text: str) -> tuple[str, tuple[float | None, float | None]]:
-    """A response and its bounds."""
+def constraints(options: list[str]) -> dict[str, tuple[float | None, float | None]]:
+    """The bounds of each response."""
+    return _once("--constraint", list(map(_constraint, options)), "give both bounds at once, as wait=5:20")
+
+
+def _once(option: str, pairs: list[tuple[str, Any]], advice: str) -> dict[str, Any]:
+    given = [name for name, _ in pairs]
+    if twice := [name for name in given if given.count(name) > 1]:
+        raise rsm.InputError(f"{option} names {twice[0]!r} twice; {advice}")
+    return dict(pairs)
+
+
+def _constraint(text: str) -> tuple[str, tuple[float | None, float | None]]:
     with contextlib.suppress(ValueError):
         if found := re.fullmatch(r"(.+)=([^:=]*):([^:=]*)", text):
             low, high = (float(bound) if bound else None for bound in found.groups()[1:])

@@ -26,6 +26,7 @@ _STATUS, _EXIT = re.compile(r"(.* )?(status|state)"), re.compile(r"(exit|return)
 _GOOD = {"ok", "okay", "good", "success", "successful", "succeeded", "complete", "completed", "done", "finished"}
 _BAD = re.compile(r"fail|error|crash|time(d)? ?out|kill|prun|abort|cancel|abandon|running|waiting|pending")
 _FEWEST = 6  # rows, among which a pattern is no coincidence
+_UNEXPLAINED = 0.1  # of a column's variance: even a search that homes in leaves more of a factor's
 _ROUNDED = 0.015  # of a mixture's total: three shares of 0.33 still add up
 
 
@@ -198,4 +199,24 @@ def check_no_copies(settings: Mapping[str, np.ndarray], mixed: Sequence[str]) ->
             raise InputError(
                 f"columns {first!r} and {second!r} move together, as two codings of one factor do; name the factors "
                 f"with one of them, as {option('factors', [name for name in settings if name != coded])}"
+            )
+
+
+def check_no_results(settings: Mapping[str, np.ndarray]) -> None:
+    """Refuse a column that differs between the replicates of the others, and that they largely decide.
+
+    A design varies its factors independently of each other, so that is another response (one-way analysis of variance).
+    """
+    table = pd.DataFrame(settings)
+    unlike = [name for name in table if table[name].dtype == float and table[name].nunique() > len(table) / 2]
+    if not (others := [name for name in settings if name not in unlike]):
+        return
+    replicates = table.groupby(others)
+    between, within = replicates.ngroups - 1, len(table) - replicates.ngroups
+    for name in unlike if between > 0 and within >= _FEWEST else []:
+        unexplained = np.square(table[name] - replicates[name].transform("mean")).sum() / within / table[name].var()
+        if unexplained < _UNEXPLAINED:
+            raise InputError(
+                f"column {name!r} follows the other columns, with some scatter, so it looks like a result and not a "
+                f"factor; name the factors, as {option('factors', others)}"
             )

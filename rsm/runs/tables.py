@@ -21,14 +21,16 @@ MAX_RUNS = 200_000
 Columns = dict[str, np.ndarray]
 
 
-def earlier_runs(table: Any, space: Space, responses: list[str]) -> list[Run]:
-    """A table's rows as the start of a study's history."""
-    frame = as_frame(table, responses[0], "utf-8-sig")
+def runs_in(
+    table: Any, space: Space, responses: list[str], decimal: str | None = None, encoding: str = "utf-8-sig"
+) -> list[Run]:
+    """A table's rows as runs in a space that is already known."""
+    frame = as_frame(table, responses[0], encoding)
     present = [name for name in frame.columns if csv_files.name_key(name) in map(csv_files.name_key, space.declared)]
     taken = [columns.find(frame, name) for name in responses]
     roles.check_rows_are_runs(frame, present, False, taken)
     failures = roles.failures(frame, roles.statuses(frame, [*present, *taken], None))
-    return as_rows(frame, space, *read(frame, space.declared, responses, None, failures), failures)
+    return as_rows(frame, space, *read(frame, space.declared, responses, decimal, failures), failures)
 
 
 def _record(frame: pd.DataFrame, name: str) -> str | None:

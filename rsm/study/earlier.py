@@ -18,7 +18,7 @@ def earlier_runs(source: Any, space: Space, responses: list[str]) -> list[Run]:
     if isinstance(source, str | os.PathLike) and os.path.isdir(source):
         source = load(source)
     if not isinstance(source, Result):
-        return tables.earlier_runs(source, space, responses)
+        return tables.runs_in(source, space, responses)
     if lacking := [name for name in space.names if name not in source.space.declared]:
         raise InputError(f"the earlier runs have no factor {lacking[0]!r}; give a table with its value in a column")
     if unknown := [name for name in source.space.declared if name not in space.declared]:

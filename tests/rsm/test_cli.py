@@ -110,3 +110,14 @@ def test_design_then_fit(command):
     output, _ = command(*options)
     assert "unconfirmed" in output and Path("results/runs-fit/confirm.csv").read_text() == "filled in"
     assert pd.read_csv("results/runs-fit/confirm-2.csv")["n"].tolist() == [4] * found["optimum"]["runs_to_confirm"]
+    fresh = pd.read_csv("results/runs-fit/confirm-2.csv")
+    fresh.assign(y=np.resize([0.02, -0.01], len(fresh))).to_csv("fresh.csv", index=False, float_format="%.5g")
+    output, _ = command(*options, "--fresh", "fresh.csv")
+    assert f"from {len(fresh)} fresh run" in output and "would confirm" not in output
+
+
+def test_no_repeated_option_is_dropped(command):
+    assert command("design", "a=0:1", "--response", "y", "--response", "z")[0].startswith("a,y,z")
+    twice = ["--constraint", "z=1:", "--constraint", "z=:5"]
+    assert "names 'z' twice" in command("fit", "runs.csv", "--response", "y", *twice)[1]
+    assert "names 'y' twice" in command("fit", "runs.csv", "--response", "y=minimize", "--response", "y=maximize")[1]

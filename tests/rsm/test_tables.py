@@ -175,3 +175,11 @@ def test_runs_count_by_their_own_standard_errors(tmp_path):
     for found in (result, rsm.fit(table, "cost", standard_error="se", goal="minimize")):
         assert found.optimum.x["a"] == pytest.approx(0.3, abs=0.05)
         assert found.predict({"a": 0.5})["mean"] == pytest.approx(0.04, abs=0.02)
+
+
+def test_a_spare_response_is_no_factor():
+    table, rng = pd.DataFrame(rsm.orthogonal_lhs(17, 2).repeat(2, 0), columns=list("ab")), np.random.default_rng(0)
+    table["y"], spare = rng.normal(size=34), table["a"] + table["b"] ** 2 + rng.normal(0, 0.05, 34)
+    with pytest.raises(rsm.InputError, match=r"'cost' follows the other columns.*--factors a,b "):
+        rsm.fit(table.assign(cost=spare), "y")
+    assert rsm.fit(table.assign(c=rng.random(34)), "y").space.names == ["a", "b", "c"]
