@@ -95,7 +95,8 @@ def answers(seeds: str = "20", *names: str) -> None:
             f"within the gap {np.sum(regrets <= gaps + ROUNDING)}; median gap/enough {np.median(gaps):.2g}",
             flush=True,
         )
-    print("good enough {:.1%}; interval held {:.1%}; TPE good enough {:.1%}".format(*np.mean(totals, axis=0)))
+    if totals:
+        print("good enough {:.1%}; interval held {:.1%}; TPE good enough {:.1%}".format(*np.mean(totals, axis=0)))
     within = np.mean(np.array(all_regrets) <= np.array(all_gaps) + ROUNDING)
     print(f"regret within the gap {within:.1%}; median gap/enough {np.median(all_gaps):.2g}")
 
