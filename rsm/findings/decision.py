@@ -133,11 +133,12 @@ def _constraints_today(found: Findings) -> list[str]:
 
 def _gap(found: Findings, setting: Answer, gap: float) -> str:
     others = "setting that meets the constraints" if setting.constraints else "allowed setting"
-    if found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs:
+    is_unnoticed = found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs
+    if is_unnoticed:
         text, to_gain = f"With 95% probability, no {others} is noticeably better.", "nothing"
     else:
         text, to_gain = f"With 95% probability, no {others} is better by more than {number(gap, gap / 10)}.", "little"
-    if to_gain == "nothing" or not found.more_runs:
+    if is_unnoticed or not found.more_runs:
         if setting.feasibility < CONFIDENT:
             return f"{text} More runs would help to settle whether the recommended one meets them."
         return f"{text} More runs would gain {to_gain}."

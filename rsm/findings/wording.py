@@ -278,9 +278,7 @@ def sections(found: Findings) -> list[Section]:
         title = f"Recommended settings, for the {best} {found.response}"
         if not found.optimum.feasible:
             title = "Nothing was found that meets the constraints; these settings come closest"
-        answer = [
-            setting_section(found, title, found.optimum),
-        ]
+        answer = [setting_section(found, title, found.optimum)]
         answer += [_ranking(found, found.optimum)] if found.ranking else []
         analyses.append(_worst(found, found.worst, found.worst_tried))
     else:
