@@ -110,8 +110,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     starts = _promising(starts, bar)
     even, others = [], []
     for start in starts:
-        by_trend = [start, *(start.varied(trend=trend) for trend in trends[1:])]
-        even += by_trend + [_best(by_trend).varied(kernel=kernel) for kernel in kernels[1:]]
+        even += _trends_and_kernels(start, trends, kernels)
         if n >= _SITES_PER_FACTOR * (d + 1) and not options.even and start.evidence > bar:
             others += _other_geometries(start, kernels)
             if d > FEW_FACTORS and options.kernel == options.trend == "auto":
@@ -128,6 +127,13 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
 
 def _best(candidates: list[Candidate]) -> Candidate:
     return max(candidates, key=lambda candidate: candidate.evidence)
+
+
+def _trends_and_kernels(start: Candidate, trends: list[Trend], kernels: list[Kernel]) -> list[Candidate]:
+    """The start with each trend, and the best of those with each further kernel."""
+    own = start.posterior.structure.trend.terms
+    by_trend = [start, *(start.varied(trend=trend) for trend in trends if trend.terms != own)]
+    return by_trend + [_best(by_trend).varied(kernel=kernel) for kernel in kernels[1:]]
 
 
 def _promising(starts: list[Candidate], bar: float) -> list[Candidate]:
