@@ -1,6 +1,6 @@
 """Default studies of output as simulations really return it: how good the answer is, and whether it is honest.
 
-python benchmarks/real_output.py answers [SEEDS] [others | CASE...] | intervals [SEEDS] | constraints [SEEDS]
+python benchmarks/real_output.py answers [SEEDS] [others | jumps | CASE...] | intervals [SEEDS] | constraints [SEEDS]
 python benchmarks/real_output.py unshared [SEEDS]
 """
 
@@ -13,6 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 import numpy as np
+from jump_cases import JUMPS
 from real_cases import CALIBRATION, CASES, CONSTRAINED, OTHERS, SMOOTH, Case
 from scipy import stats
 
@@ -20,7 +21,8 @@ import rsm
 
 FIRST_SEED = 1000  # the defaults were chosen on lower ones
 ROUNDING = 1e-3  # of `enough`: the cases state their best value to about this
-EVERY_CASE = CASES | OTHERS | SMOOTH | CALIBRATION | CONSTRAINED
+EVERY_CASE = CASES | OTHERS | SMOOTH | CALIBRATION | CONSTRAINED | JUMPS
+SETS = {"others": OTHERS, "jumps": JUMPS}
 
 
 def study(case: Case, seed: int, **options: Any) -> rsm.Result:
@@ -82,7 +84,7 @@ def answer(name: str, seed: int) -> tuple[float, ...]:
 def answers(seeds: str = "20", *names: str) -> None:
     """How many answers are good enough, beside Optuna's TPE at the better of 1 and 4 runs a trial."""
     totals, all_regrets, all_gaps = [], [], []
-    for name in OTHERS if names == ("others",) else names or CASES | SMOOTH:
+    for name in SETS.get(names[0], names) if names else CASES | SMOOTH:
         regrets, held, gaps, *peers = over_seeds(answer, name, seeds)
         shares = [np.mean(regrets <= 1), held.mean(), max(np.mean(peer <= 1) for peer in peers)]
         good, _, tpe = np.round(np.multiply(shares, len(held)))

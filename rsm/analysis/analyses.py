@@ -35,6 +35,7 @@ from rsm.space.space import Ranges
 
 _NEARBY = 0.2  # of each factor's range, on both sides of the optimum
 _ONE_QUADRATIC = 0.95  # the R² at which one quadratic describes a table's whole range
+_AS_STUDENT = 0.9985  # the normal interval that is as wide as Student's of 95%, with 3 degrees of freedom
 _COMPARED_DRAWS = 4000  # gives a probability to within a point
 
 
@@ -203,8 +204,14 @@ class Analyses(Models):
 
     @cached_property
     def worst(self) -> Optimum:
-        """The setting with the worst predicted response, whatever the constraints."""
-        return self._search(self._require_aim().opposite, replace(self.knowledge, constraints=[]))
+        """The setting with the worst predicted response, whatever the constraints.
+
+        It is the most extreme of many predictions, and mostly far from any run, where the model's tails are too light.
+        So its interval has Student's.
+        """
+        found = self._search(self._require_aim().opposite, replace(self.knowledge, constraints=[]))
+        (lower,), (upper,) = self.model.surrogate.interval(self.space.locate(found.x)[None], _AS_STUDENT)
+        return replace(found, interval=(float(lower), float(upper)))
 
     @cached_property
     def extremes(self) -> dict[str, Optimum]:

@@ -76,6 +76,9 @@ def _cautions(found: Findings, setting: Answer) -> list[str]:
         text.append("The fresh runs contradict the model: trust their figure, and know that better settings may exist.")
     if setting.by_cliff:
         text.append("These settings lie close to a cliff: a small change may cross it.")
+    if setting.jumps:
+        jumps = " and ".join(f"{name} by about {float(f'{size:.2g}'):.15g}" for name, size in setting.jumps.items())
+        text.append(f"These settings lie close to an edge, where a small change moves {jumps} in one jump.")
     if setting.failures:
         text.append(f"{counted(setting.failures, 'run')} at these settings failed; the estimate leaves failures out.")
     if setting.on_rule and found.optimum:

@@ -34,11 +34,12 @@ class Constrained:
 class Answer(Optimum):
     """A setting of note, with one run's spread there, whether a cliff is close, and the runs that it still needs.
 
-    ``on_rule`` has the rules at whose edge it lies.
+    ``on_rule`` has the rules at whose edge it lies, and ``jumps`` the height of any response's step close by.
     """
 
     noise_std: float
     by_cliff: bool
+    jumps: dict[str, float]
     runs_to_confirm: int
     on_rule: list[str]
     constraints: dict[str, Constrained]

@@ -212,6 +212,14 @@ def _constrained(analyses: Analyses, point: Array) -> dict[str, Constrained]:
     return found
 
 
+def _jumps(analyses: Analyses, point: Array, around: Array) -> dict[str, float]:
+    """Only a small change in a real factor can cross one unawares."""
+    is_real = [not (axis.labelled or axis.scale.integer) for axis in analyses.space.axes.values()]
+    surfaces = {name: main_surface(analyses.model_of(name).surrogate.near(point)) for name in analyses.responses}
+    heights = {name: surface.jump(point, np.where(is_real, around, point)) for name, surface in surfaces.items()}
+    return {name: height for name, height in heights.items() if height}
+
+
 def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     point = analyses.space.locate(setting.x)[None]
     noise = float(analyses.model.surrogate.run_std(point)[0])
@@ -222,6 +230,7 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
         **vars(replace(setting, interval=_interval(analyses.model.surrogate, setting.mean, *setting.interval))),
         noise_std=noise,
         by_cliff=not analyses.model.surrogate.alongside(point[0], around).all(),
+        jumps=_jumps(analyses, point[0], around),
         runs_to_confirm=needed,
         on_rule=analyses.space.binding(point[0]),
         constraints=_constrained(analyses, point[0]),

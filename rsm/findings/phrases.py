@@ -10,6 +10,8 @@ from rsm.model.surrogate import Bounds
 from rsm.space.coding import Setting
 from rsm.space.factors import Factor
 
+_USUALLY, _BY_EDGE = 1e3, 1e6  # parts of a range that are shown; beside a jump, rounding could cross it
+
 
 class Section(NamedTuple):
     """A heading, rows of a name and a value, and sentences, with a paragraph on each line."""
@@ -51,14 +53,16 @@ def limits(bounds: Bounds) -> str:
 
 
 def shown(found: Findings, name: str, value: Any) -> str:
-    """A factor's value, to a thousandth of its range. A level is in quotes if it would not be seen whole without."""
+    """A factor's value, to a small part of its range. A level is in quotes if it would not be seen whole without."""
     factor = found.factors.get(name)
     if not isinstance(factor, Factor):
         plain = not isinstance(value, str) or (value and value == value.strip() and value.isprintable())
         return str(value) if plain else json.dumps(value, ensure_ascii=False)
     if factor.integer:
         return str(round(value))
-    return number(value, (value if factor.log else factor.high - factor.low) / 1000)
+    best = found.optimum
+    is_by_edge = best and (best.by_cliff or best.jumps) and value == best.x[name]
+    return number(value, (value if factor.log else factor.high - factor.low) / (_BY_EDGE if is_by_edge else _USUALLY))
 
 
 def roundest(value: float, low: float, high: float) -> str:

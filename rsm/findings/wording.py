@@ -267,7 +267,8 @@ def sections(found: Findings) -> list[Section]:
         return [_no_effect(found, found.model), *far, _runs(found)]
     analyses = [_matters(found)] if len(found.factors) > 1 and _affected(found) else []
     is_held = found.optimum and any(constraint.decisive for constraint in found.optimum.constraints.values())
-    if found.model.effect and found.canonical and not is_held:  # a constraint places the optimum, whatever the shape
+    is_held = is_held or (found.optimum and found.response in found.optimum.jumps)
+    if found.model.effect and found.canonical and not is_held:  # then the shape is not what places the optimum
         analyses.append(_shape(found, found.canonical))
     elif found.model.effect and found.curvature_unseen:
         analyses.append(Section("Shape", [], _TWO_LEVELS))

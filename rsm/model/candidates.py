@@ -18,6 +18,7 @@ from rsm.model.likelihoods.seeds import observe
 from rsm.model.links import Identity, Link, Log
 from rsm.model.posterior import Posterior
 from rsm.model.sites import Sites
+from rsm.model.steps import one_more, redrawn
 from rsm.model.structure import Covariance, Grouped, Slanted, Structure, Uneven, Warped
 from rsm.model.trend import MOST_TERMS, TRENDS, Trend
 from rsm.space.space import FEW_FACTORS
@@ -29,19 +30,26 @@ _MOST_PLACES = 40  # levels in all, whose places can be learned at a fair cost
 _SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learned
 _AFFORDABLE, _AFFORDABLE_LINKS = 4000, 360  # candidates times sites; links that are tried in full, times sites
 _WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
+_HINTED = 2.5  # log evidence that a step may cost and still be followed up. A smooth surface pays about 3
+_MOST_STEPS, _STEPPED_FORMS = 3, 3  # added at one go; and forms with steps, for each of which the edges are drawn
+_FEWEST_FOR_STEPS = 12  # sites, to tell a jump from a slope
 
 
 Family = tuple[Link, type[Covariance]]
 
 
 class Options(NamedTuple):
-    """What is fixed of a model. One that is ``even`` tries no other geometry, and a ``sturdy`` one only one form."""
+    """What is fixed of a model. One that is ``even`` tries no other geometry, and a ``sturdy`` one only one form.
+
+    ``steps`` are sought only where all else is free too.
+    """
 
     kernel: str = "auto"
     link: str = "auto"
     trend: str = "auto"
     even: bool = False
     sturdy: bool = False
+    steps: bool = True
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,10 @@ class Candidate:
     @classmethod
     def at(cls, seen: Observations, posterior: Posterior, mode: Array, spread: Array) -> "Candidate":
         """Laplace's approximation."""
-        odds = priors.LOG_ODDS_OF_TREND[posterior.structure.trend.degree]
+        trend, steps = posterior.structure.trend, posterior.structure.steps
+        odds = priors.LOG_ODDS_OF_TREND[trend.degree] + (
+            priors.LOG_ODDS_OF_STEPS + steps.log_odds.sum() if steps else 0
+        )
         evidence = posterior(mode) + np.linalg.slogdet(spread)[1] + seen.correction + odds
         return cls(seen, posterior, mode, spread, evidence)
 
@@ -78,6 +89,10 @@ class Candidate:
         mode = posterior.sketch.climb(start).parameters
         hopeless = len(mode) == len(self.mode) and posterior(mode) < self.posterior(self.mode) - _HOPELESS
         return Candidate.at(self.seen, posterior, mode, self.spread if hopeless else posterior.sketch.spread_at(mode))
+
+    def redrawn(self) -> "Candidate":
+        """With its steps' edges drawn for its own parameters, which makes its evidence its own too."""
+        return self.varied(steps=redrawn(self.posterior.process(self.mode)))
 
     def refined(self) -> "Candidate":
         """On all the sites, and not a sketch of them."""
@@ -104,8 +119,9 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
     trends = _trends(sites, likelihood, frame, options.trend)
     plain = Structure(kernels[0], trends[0], frame)
     links = _links(sites, likelihood, options.link)
-    links += likelihood.hedges(sites) if hedge and options.link == "auto" else []
-    starts = [first_candidate(observe(likelihood, sites, link), plain) for link in links]
+    hedges = likelihood.hedges(sites) if hedge and options.link == "auto" else []
+    observed = [observe(likelihood, sites, link) for link in links + hedges]
+    starts = [first_candidate(seen, plain) for seen in observed]
     bar = (starts[0] if hedge else _best(starts)).evidence - _HOPELESS
     starts = _promising(starts, bar)
     even, others = [], []
@@ -117,6 +133,8 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, hedge: bool) -
                 others.append(first_candidate(start.seen, guide_structure(frame, likelihood.level_std)))
     margin = -_PLAUSIBLE if hedge else _WORTHWHILE
     found = even + [candidate for candidate in others if candidate.evidence > _best(even).evidence + margin]
+    if options == Options() and n >= _FEWEST_FOR_STEPS and frame.offsets(sites.x).any():
+        found += _with_steps(found, observed[: len(links)], trends, kernels)
     found = sorted(found, key=lambda candidate: -candidate.evidence)[: max(2, _AFFORDABLE // n)]
     plainest = _best([candidate for candidate in even if candidate.family == starts[0].family])
     heard = {candidate.family for candidate in found if candidate.evidence >= plainest.evidence - _PLAUSIBLE}
@@ -161,6 +179,37 @@ def _other_geometries(even: Candidate, kernels: list[Kernel]) -> list[Candidate]
     found = [even.varied(geometry=geometry) for geometry in geometries]
     rough = [kernel for kernel in kernels[1:] if type(kernel) is Matern32]
     return found + [c.varied(kernel=kernel) for c in found if c.evidence > even.evidence for kernel in rough]
+
+
+def _with_steps(
+    smooth: list[Candidate], by_link: list[Observations], trends: list[Trend], kernels: list[Kernel]
+) -> list[Candidate]:
+    """The few with steps that may rival the best without. A jump misleads every choice, so all are made again."""
+    best = _best([candidate for candidate in smooth if any(candidate.seen is seen for seen in by_link)])
+    seen = best.seen
+    guide = first_candidate(seen, guide_structure(seen.sites.frame, seen.likelihood.level_std))
+    found = _more_steps(guide)
+    if found.evidence < max(guide.evidence - _HINTED, best.evidence - _HOPELESS):
+        return []
+    structure = found.posterior.structure
+    forms = [found, *(first_candidate(other, structure) for other in by_link if other is not seen)]
+    if structure.geometry is Covariance:
+        starts = [start for start in forms if start.evidence > _best(forms).evidence - _PLAUSIBLE]
+        forms = [form for start in starts for form in _trends_and_kernels(start, trends, kernels)]
+        bar = _best(forms).evidence + _WORTHWHILE
+        forms += [form for form in _other_geometries(_best(starts), kernels) if form.evidence > bar]
+    leading = [form.redrawn() for form in sorted(forms, key=lambda form: -form.evidence)[:_STEPPED_FORMS]]
+    further = _more_steps(_best(leading))
+    return [*leading, further] if further.evidence > _best(leading).evidence else leading
+
+
+def _more_steps(start: Candidate) -> Candidate:
+    """The best with one or more further steps. One of a staircase may not pay until the next is there."""
+    chain = [start]
+    while len(chain) <= _MOST_STEPS and chain[-1].evidence > _best(chain).evidence - _HINTED:
+        last = chain[-1]
+        chain.append(last.varied(steps=one_more(last.posterior.process(last.mode))).redrawn())
+    return _best(chain[1:])
 
 
 def _by_evidence(candidates: list[Candidate], total: float = 1.0) -> list[Candidate]:

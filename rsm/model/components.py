@@ -36,6 +36,15 @@ class Component:
         """Of one run on the latent scale, given `Observations.run_noise` at some points and the process there."""
         return self.process.multiplier * run_noise * self.seen.likelihood.run_variance(self.seen.link, z)
 
+    def jump(self, point: Array, others: Array) -> float:
+        """The most by which steps alone change the response from one point to any of some others."""
+        structure, response = self.process.structure, self.seen.link.response
+        if structure.steps is None:
+            return 0.0
+        sides = structure.steps.basis(structure.frame, np.vstack([point, others]))
+        changes = (sides - sides[0]) @ self.process.solver.coefficients[len(structure.trend.terms) :]
+        return float(np.abs((heights := response(self.process.mean(point[None]) + changes)) - heights[0]).max())
+
 
 def run_noises(components: list[Component], points: Array) -> list[Array]:
     """Each component's `Observations.run_noise` at some points, worked out once for each link."""

@@ -1,5 +1,6 @@
 """From runs to a model, at a stated effort."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from rsm.model.candidates import Candidate, Family, Options, weigh
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
+from rsm.model.edges import EDGE_DRAWS
 from rsm.model.likelihoods.base import Likelihood, guide_structure
 from rsm.model.likelihoods.choice import choose, choose_plain
 from rsm.model.likelihoods.seeds import observe
@@ -73,6 +75,7 @@ def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likeliho
     if options.sturdy:
         return _guided(sites, likelihood)
     sample = sites.thinned()
+    options = options if sample is sites else options._replace(steps=False)
     candidates = weigh(sample, likelihood, options, hedge=effort.sampler is not None)
     if effort.sampler is None:
         candidates = [c for c in candidates[:_LEADING] if c.weight >= _LEADING_SHARE * candidates[0].weight]
@@ -81,12 +84,23 @@ def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likeliho
         observed = {link: observe(likelihood, sites, link, seen) for link, seen in observed.items()}
     forms = [Form(observed[candidate.seen.link], candidate.posterior.structure) for candidate in candidates]
     if effort.sampler is None:
-        components = [form.component(candidate.mode) for form, candidate in zip(forms, candidates, strict=True)]
-        return Mixture(components, np.array([candidate.weight for candidate in candidates]))
+        return _at_modes(forms, candidates)
     if sample is sites:
         stretches = _stretches(candidates)
         forms = [form._replace(stretch=stretches[c.family]) for form, c in zip(forms, candidates, strict=True)]
     return from_chains(forms, run_chains(Joint(candidates), effort.sampler, effort.seed))
+
+
+def _at_modes(forms: list[Form], candidates: list[Candidate]) -> Mixture:
+    """One component for each, or for one with steps many, which differ in where the edges lie."""
+    components, weights = list[Component](), list[float]()
+    edges = np.clip(_AFFORDABLE / len(forms[0].seen.sites.x) ** 2, _DRAWS[0], EDGE_DRAWS)
+    for form, candidate in zip(forms, candidates, strict=True):
+        share = candidate.weight / sum(other.weight for other in candidates)
+        count = math.ceil(edges * share) if form.structure.steps else 1
+        components += [form.component(candidate.mode, (len(components) + draw) % EDGE_DRAWS) for draw in range(count)]
+        weights += [candidate.weight / count] * count
+    return Mixture(components, np.array(weights))
 
 
 def _stretches(candidates: list[Candidate]) -> dict[Family, Stretch | None]:
@@ -100,11 +114,11 @@ def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
     chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
     places = [slots(form.seen.posterior(form.structure)) for form in forms]
 
-    def component(row: int) -> Component:
-        return forms[chosen[row]].component(parameters[row][places[chosen[row]]])
+    def component(row: int, draw: int = 0) -> Component:
+        return forms[chosen[row]].component(parameters[row][places[chosen[row]]], draw)
 
     sites = len(forms[0].seen.sites.x)
     anchors = sites if sites <= CHEAP_DIRECT else len(component(0).process.solver.weights)
     count = int(np.clip(_AFFORDABLE / (sites * anchors), *_DRAWS))
     rows = np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]
-    return Mixture([component(row) for row in rows], np.ones(count), chains, forms)
+    return Mixture([component(row, draw) for draw, row in enumerate(rows)], np.ones(count), chains, forms)

@@ -145,3 +145,25 @@ def coordinate_gradient(form: Array, x: Array, weights: Array) -> Array:
                     total += force
             gradient[k, i] -= total
     return gradient
+
+
+@_jit
+def step_gains(precision: Array, weights: Array, orders: np.ndarray, stiffness: float) -> Array:
+    """The log Bayes factor of a step after each site but the last, for each order of the sites: (orders, n − 1).
+
+    With g = ±½ by side, Q the sites' ``precision``, Qz their ``weights`` and s the ``stiffness`` of the step's height,
+    that is ½ (gᵀQz)² / (gᵀQg + s²) − ½ log(1 + gᵀQg / s²). Moving one site across updates it in n operations.
+    """
+    gains, first_pull = np.empty((len(orders), len(weights) - 1)), precision.sum(1) / 2
+    for row in range(len(orders)):
+        pull, signal = first_pull.copy(), weights.sum() / 2
+        information = pull.sum() / 2
+        for cut in range(len(weights) - 1):
+            site = orders[row, cut]
+            signal -= weights[site]
+            information += precision[site, site] - 2 * pull[site]
+            for other in range(len(pull)):
+                pull[other] -= precision[site, other]
+            total = max(information, 0.0) + stiffness**2
+            gains[row, cut] = (signal**2 / total - math.log(total / stiffness**2)) / 2
+    return gains

@@ -1,6 +1,7 @@
 """One smooth surface: predictions that integrate over links, trends, kernels and their parameters."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from rsm.model.links import Identity
 from rsm.model.process import Process
 from rsm.model.regimes.gaps import wide_gaps
 from rsm.model.sites import Sites, root_mean_square
+from rsm.model.steps import redrawn
 from rsm.model.stretch import Stretch
 from rsm.model.structure import Structure
 from rsm.model.surrogate import Bounds, Path, Surrogate
@@ -25,6 +27,8 @@ from rsm.space.levels import unfolded
 _OUTGROWN = 3  # times the range of the site means, or the widest gap, with which the parameters were tuned
 _WILD = 0.25  # of the spread between sites, by which a run misses what the other sites predict for it
 _UNHEARD = 1e-3  # of the largest weight
+_CLEAR_STEP = 0.9  # the probability from which a step is spoken of
+_PLANNED_WITH = 8  # of the many components that differ in their edges: a belief is costly
 _QUANTILE_ERROR = 1e-6  # in probability
 
 
@@ -35,9 +39,9 @@ class Form(NamedTuple):
     structure: Structure
     stretch: Stretch | None = None
 
-    def component(self, parameters: Array) -> Component:
-        """At these parameters."""
-        return Component(self.seen, self.seen.posterior(self.structure).process(parameters, self.stretch))
+    def component(self, parameters: Array, draw: int = 0) -> Component:
+        """At these parameters, and that draw of any edges."""
+        return Component(self.seen, self.seen.posterior(self.structure.at_draw(draw)).process(parameters, self.stretch))
 
 
 class Mixture(Surrogate):
@@ -117,7 +121,10 @@ class Mixture(Surrogate):
         return [path(component) for component, share in self._deal(count, rng) for _ in range(share)]
 
     def belief(self, points: Array, references: int = 0) -> MixedBelief:
-        return MixedBelief(self.components, self.weights, points, references)
+        if not any(component.process.structure.steps for component in self.components):
+            return MixedBelief(self.components, self.weights, points, references)
+        components, shares = zip(*self._deal(_PLANNED_WITH, np.random.default_rng(0)), strict=True)
+        return MixedBelief(list(components), np.divide(shares, _PLANNED_WITH), points, references)
 
     def estimate(self, point: Array, fresh: Array) -> Estimate:
         (mean,), (run_std,) = self.mean(point[None]), self.run_std(point[None])
@@ -132,11 +139,22 @@ class Mixture(Surrogate):
         if not (suits and same_kind) or np.ptp(sites.mean) > _OUTGROWN * np.ptp(self.sites.mean):
             return None
         after = {link: observe(self.likelihood, sites, link, seen) for link, seen in before.items()}
-        components = []
+        components, moved = [], {}
         for component in self.components:
             seen, old = after[component.seen.link], component.process
-            components.append(Component(seen, Process(old.structure, old.parameters, seen.values, old.multiplier)))
+            structure = old.structure
+            if steps := structure.steps:
+                if id(steps.edges) not in moved:
+                    moved[id(steps.edges)] = redrawn(Process(structure, old.parameters, seen.values, old.multiplier))
+                structure = replace(structure, steps=moved[id(steps.edges)]).at_draw(steps.chosen)
+            components.append(Component(seen, Process(structure, old.parameters, seen.values, old.multiplier)))
         return Mixture(components, self.weights)
+
+    def jump(self, point: Array, others: Array) -> float:
+        """The height of the largest step between a point and any of some others, or 0 unless there clearly is one."""
+        heights = np.array([component.jump(point, others) for component in self.components])
+        chance = self.weights @ (heights > 0)
+        return float(self.weights @ heights / chance) if chance > _CLEAR_STEP else 0.0
 
     def sharpened(self) -> "Mixture":
         """Families weighed by their leave-one-out density (Geisser and Eddy 1979), which follows the evidence."""

@@ -42,7 +42,7 @@ class Posterior:
         self.structure, self.values, self.noise_spread = structure, values, noise_spread
         prior = np.column_stack([structure.prior, [0, noise_spread]]) if noise_spread else structure.prior
         self.prior_mean, self.prior_std = prior
-        self._stiffness = structure.trend.stiffness
+        self._stiffness = structure.stiffness
 
     @cached_property
     def _constant(self) -> float:
@@ -115,7 +115,8 @@ class Posterior:
         by_offset = np.zeros_like(values.x)
         if covariance.by_factor and self.structure.trend.degree:
             coded = self.structure.frame.coded(values.x, covariance.offsets(values.x))
-            by_coded = self.structure.trend.chain(coded, solved.by_basis(columns[:, 1:]))
+            by_term = solved.by_basis(columns[:, 1:])[:, : len(self.structure.trend.terms)]
+            by_coded = self.structure.trend.chain(coded, by_term)
             by_offset = 2 * by_coded[:, : values.x.shape[1]]
         by_process = covariance.gradient(values.x, placed, weights, by_offset)
         gradient = np.zeros_like(parameters)

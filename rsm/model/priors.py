@@ -47,6 +47,15 @@ ALIKE_LENGTHS, ALIKE_BENDS = 0.5, 0.6
 TILT = Normal(0, 1)
 """The log of how many times larger the standard deviation is at the top of a factor than at the bottom."""
 
+LOG_ODDS_OF_STEPS, LOG_ODDS_OF_STEP = -1.0, -1.0
+"""For having any jump, and for each one. So one surface in eight has a first, and one in four of those a second."""
+
+STEP_STD = 1.0
+"""Of a jump's height. One that is much higher than the sites' spread leaves a gap between the runs."""
+
+EDGE_BEND = 0.1
+"""Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
+
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""
 

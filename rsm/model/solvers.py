@@ -126,7 +126,7 @@ class Direct:
         placed = covariance.place(values.x)
         sigma = values.sigma(covariance, placed)
         columns = np.column_stack([structure.basis(values.x, covariance), values.z])
-        return cls(placed, values, Factors.of(sigma, columns, structure.trend.stiffness))
+        return cls(placed, values, Factors.of(sigma, columns, structure.stiffness))
 
     def _solve(self, stacked: Array) -> tuple[Array, Array]:
         coefficients = lapack.dpotrs(self._root, self._stacked_basis.T @ stacked)[0]
@@ -183,7 +183,7 @@ class Inducing:
     ) -> None:
         self._structure, self._covariance, self._values = structure, covariance, values
         self.anchors, self._lower = anchors, lower
-        precision = np.diag(np.r_[np.ones(len(self._lower)), structure.trend.stiffness**2]).T
+        precision = np.diag(np.r_[np.ones(len(self._lower)), structure.stiffness**2]).T
         shift = np.zeros(len(precision))
         for features, z, noise in self._chunks():
             precision = blas.dsyrk(1.0, features / np.sqrt(noise), beta=1.0, c=precision, lower=1, overwrite_c=1)

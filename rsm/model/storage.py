@@ -16,6 +16,7 @@ import xarray as xr
 from rsm.errors import InputError
 from rsm.model import format1
 from rsm.model.chains import Chains
+from rsm.model.edges import Steps
 from rsm.model.fitting import REGIMES, from_chains
 from rsm.model.frame import Frame
 from rsm.model.kernels import KERNELS
@@ -204,6 +205,7 @@ def _describe_structure(structure: Structure) -> Record:
         "centre": structure.frame.centre,
         "width": structure.frame.width,
         "levels": structure.frame.levels,
+        "steps": structure.steps._asdict() if structure.steps else None,
     }
 
 
@@ -216,4 +218,5 @@ def _restore_structure(record: Record) -> Structure:
         GEOMETRIES[record["geometry"]],
         record["exact"],
         record["alike"],
+        Steps(**record["steps"]) if record.get("steps") else None,
     )

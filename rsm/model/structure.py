@@ -1,6 +1,6 @@
 """A Gaussian process before any data: its kernel, its trend and its geometry."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -9,12 +9,14 @@ from scipy.special import exprel
 
 from rsm.checks import Array
 from rsm.model import loops, priors
+from rsm.model.edges import Steps
 from rsm.model.frame import Frame
 from rsm.model.kernels import Kernel
 from rsm.model.trend import Trend
 
 _FARTHEST = 0.75  # extents from the centre, beyond which a process grows no more uneven
 _STEP = 1e-4  # for the derivative of a bend
+_SHARPEST = 30.0  # a bend beyond which rounding would put the logarithm's origin on the frame
 _STRAIGHT = 1e-12  # a bend that stands for none, which would divide 0 by 0
 
 
@@ -152,7 +154,7 @@ class Warped(Covariance):
 
     def _bent(self, points: Array, bends: Array) -> Array:
         """Beyond the frame the scale goes on straight, since the logarithm's origin may be just outside."""
-        share, rate = self._frame.offsets(points) + 0.5, np.where(bends == 0, _STRAIGHT, -bends)
+        share, rate = self._frame.offsets(points) + 0.5, np.where(bends == 0, _STRAIGHT, -bends).clip(-_SHARPEST)
         within = np.clip(share, 0, 1)
         ratio = np.expm1(rate) * within
         return self._frame.ordered(np.log1p(ratio) / rate + (share - within) * exprel(rate) / (1 + ratio) - 0.5)
@@ -204,6 +206,12 @@ class Structure:
     geometry: type[Covariance] = Covariance
     exact: bool = False
     alike: bool = False
+    steps: Steps | None = None
+
+    @cached_property
+    def stiffness(self) -> Array:
+        """`Trend.stiffness`, and then that of each step's height."""
+        return np.r_[self.trend.stiffness, np.full(len(self.steps.log_odds) if self.steps else 0, 1 / priors.STEP_STD)]
 
     @cached_property
     def prior(self) -> Array:
@@ -223,10 +231,15 @@ class Structure:
         np.fill_diagonal(correlation, 1)
         return correlation
 
+    def at_draw(self, draw: int) -> "Structure":
+        """With that draw of any steps' edges."""
+        return replace(self, steps=self.steps._replace(chosen=draw)) if self.steps else self
+
     def covariance(self, parameters: Array) -> Covariance:
         """The covariance function at these parameters."""
         return self.geometry(self.kernel, self.frame, parameters)
 
     def basis(self, points: Array, covariance: Covariance) -> Array:
-        """The trend's terms, F: (m, terms)."""
-        return self.trend(self.frame.coded(points, covariance.offsets(points)))
+        """The trend's terms and then any steps, F: (m, terms)."""
+        terms = self.trend(self.frame.coded(points, covariance.offsets(points)))
+        return np.hstack([terms, self.steps.basis(self.frame, points)]) if self.steps else terms
