@@ -90,6 +90,11 @@ class Candidate:
         hopeless = len(mode) == len(self.mode) and posterior(mode) < self.posterior(self.mode) - _HOPELESS
         return Candidate.at(self.seen, posterior, mode, self.spread if hopeless else posterior.sketch.spread_at(mode))
 
+    def stepped(self, repeats: bool) -> "Candidate":
+        """With one more step. The parameters change much once it is there, so one that may be real is drawn again."""
+        first = self.varied(steps=one_more(self.posterior.process(self.mode), repeats))
+        return first.redrawn() if first.evidence > self.evidence - _PLAUSIBLE else first
+
     def redrawn(self) -> "Candidate":
         """With its steps' edges drawn for its own parameters, which makes its evidence its own too."""
         return self.varied(steps=redrawn(self.posterior.process(self.mode)))
@@ -188,7 +193,7 @@ def _with_steps(
     best = _best([candidate for candidate in smooth if any(candidate.seen is seen for seen in by_link)])
     seen = best.seen
     guide = first_candidate(seen, guide_structure(seen.sites.frame, seen.likelihood.level_std))
-    found = _more_steps(guide)
+    found = _best([_more_steps(guide), guide.stepped(repeats=True)])
     if found.evidence < max(guide.evidence - _HINTED, best.evidence - _HOPELESS):
         return []
     structure = found.posterior.structure
@@ -204,11 +209,10 @@ def _with_steps(
 
 
 def _more_steps(start: Candidate) -> Candidate:
-    """The best with one or more further steps. One of a staircase may not pay until the next is there."""
+    """The best with one or more further steps. One of several may not pay until the next is there."""
     chain = [start]
     while len(chain) <= _MOST_STEPS and chain[-1].evidence > _best(chain).evidence - _HINTED:
-        last = chain[-1]
-        chain.append(last.varied(steps=one_more(last.posterior.process(last.mode))).redrawn())
+        chain.append(chain[-1].stepped(repeats=False))
     return _best(chain[1:])
 
 

@@ -13,6 +13,8 @@ from rsm.model.frame import Frame
 EDGE_DRAWS = 64
 """Of each edge. A setting that is on the good side of them all has about one chance in so many of being beyond it."""
 
+_NEVER = 1e9  # the period of a single jump
+_IMPOSSIBLE = -1e6  # a log likelihood where no edge fits between the sites
 _FIRST_LOOK = 256  # directions from the prior
 _KEPT_SHARE = 0.6  # the effective share of the draws that each step of the tempering leaves
 _MOVES, _MOST_STAGES = 10, 30  # Metropolis moves at each temperature, and temperatures
@@ -28,14 +30,16 @@ def _features(frame: Frame, points: Array) -> Array:
 
 
 class Steps(NamedTuple):
-    """Jumps in a surface. An edge is where Σ wᵢuᵢ + vᵢuᵢ² = c, for factors u coded to ±1.
+    """Jumps in a surface. For factors u coded to ±1, a step rises wherever Σ wᵢuᵢ + vᵢuᵢ² is c plus a multiple of p.
+
+    A single jump has a period p too long for a second to occur.
 
     Attributes
     ----------
     edges
-        Posterior draws of (w, v, c): (draws, steps, 2d + 1). The first is the one that fits the sites best.
+        Posterior draws of (w, v, c, p): (draws, steps, 2d + 2). The first is the one that fits the sites best.
     log_odds
-        What the evidence at that first draw must be raised by, to integrate over the edges and have their prior odds.
+        For each step, what turns the evidence at that first draw into that over all edges, with its prior odds.
     chosen
         The draw that a process uses.
     """
@@ -44,48 +48,67 @@ class Steps(NamedTuple):
     log_odds: Array
     chosen: int = 0
 
+    @property
+    def repeats(self) -> np.ndarray:
+        """Whether each step is a staircase."""
+        return self.edges[0, :, -1] < _NEVER
+
     def basis(self, frame: Frame, points: Array) -> Array:
-        """A trend's term for each step, ±½ by side: (m, steps)."""
+        """A trend's term for each step, which is ±½ on each side of c: (m, steps)."""
         edges = self.edges[self.chosen]
-        return (_features(frame, points) @ edges[:, :-1].T > edges[:, -1]) - 0.5
+        return np.floor((_features(frame, points) @ edges[:, :-2].T - edges[:, -2]) / edges[:, -1]) + 0.5
 
 
-class _Directions:
-    """The likelihood of edges' directions, with their positions summed over. Each is 2d + 1 standard normal numbers."""
+class _Jump:
+    """The likelihood of one edge's direction, with its position summed over. Each is 2d + 1 standard normal numbers."""
 
     def __init__(self, frame: Frame, x: Array, precision: Array, weights: Array) -> None:
         self._features, self._varied = _features(frame, x), np.ptp(frame.offsets(x), axis=0) > 0
         self._precision, self._weights = np.ascontiguousarray(precision), weights
 
-    def coefficients(self, normals: Array) -> Array:
-        """(w, v). The last number sets the smaller weights to 0, since most edges involve one factor or a few."""
+    def direction(self, normals: Array) -> tuple[Array, Array]:
+        """(w, v) and p. The last number sets the smaller weights to 0, since most edges involve few factors."""
         raw, bends = np.split(normals[:, :-1], 2, axis=1)
         size = np.abs(raw) * self._varied
         slopes = np.sign(raw) * np.maximum(size / size.max(1, keepdims=True) - ndtr(normals[:, -1:]), 0)
-        return np.hstack([slopes, slopes * priors.EDGE_BEND * bends**3])
+        return np.hstack([slopes, slopes * priors.EDGE_BEND * bends**3]), np.full((len(normals), 1), _NEVER)
 
     def cuts(self, normals: Array) -> tuple[Array, Array, Array]:
-        """The sites' positions in order; and for an edge between neighbours, its log prior and log likelihood."""
-        positions = self.coefficients(normals) @ self._features.T
-        order = positions.argsort(1)
-        positions = np.take_along_axis(positions, order, 1)
-        shares = np.diff(positions) / np.ptp(positions, axis=1, keepdims=True)
+        """The values of c that meet a site, in order; and between neighbours, the log prior and the log likelihood."""
+        coefficients, period = self.direction(normals)
+        positions = coefficients @ self._features.T
+        first = positions.min(1, keepdims=True)
+        levels, phases = np.divmod(positions - first, period)
+        order = phases.argsort(1)
+        phases = np.take_along_axis(phases, order, 1)
+        shares = np.diff(phases) / np.minimum(np.ptp(positions, axis=1, keepdims=True), period)
         shares[:, : _FEWEST_BESIDE - 1] = shares[:, 1 - _FEWEST_BESIDE :] = 0
         log_shares = np.log(shares, out=np.full(shares.shape, -np.inf), where=shares > _NARROWEST)
-        return positions, log_shares, loops.step_gains(self._precision, self._weights, order, 1 / priors.STEP_STD)
+        gains = loops.step_gains(self._precision, self._weights, levels + 0.5, order, 1 / priors.STEP_STD)
+        return first + phases, log_shares, gains
 
     def __call__(self, normals: Array) -> Array:
         _, log_shares, gains = self.cuts(normals)
-        return np.logaddexp.reduce(log_shares + gains, axis=1, initial=-1e6)
+        return np.logaddexp.reduce(log_shares + gains, axis=1, initial=_IMPOSSIBLE)
 
 
-def draw_edges(frame: Frame, x: Array, precision: Array, weights: Array) -> tuple[Array, float]:
+class _Staircase(_Jump):
+    """Equal jumps at equal distances along one factor, as where each load needs one more vehicle."""
+
+    def direction(self, normals: Array) -> tuple[Array, Array]:
+        """The largest of the first d numbers picks the factor, and the last one the period."""
+        d, (fewest, most) = len(self._varied), priors.STAIRS
+        factor = np.where(self._varied, normals[:, :d], -np.inf).argmax(1)
+        return np.eye(2 * d)[factor], 2 / (fewest * (most / fewest) ** ndtr(normals[:, -1:]))
+
+
+def draw_edges(frame: Frame, x: Array, precision: Array, weights: Array, repeats: bool) -> tuple[Array, float]:
     """`Steps.edges` and ``log_odds`` for one more step in a process with this Q and Qz at its sites.
 
     Sequential Monte Carlo (Del Moral, Doucet and Jasra 2006) tempers the directions from prior to posterior, and
     gives the evidence on the way. Its moves keep the prior invariant (Cotter et al. 2013).
     """
-    rng, directions = np.random.default_rng(0), _Directions(frame, x, precision, weights)
+    rng, directions = np.random.default_rng(0), (_Staircase if repeats else _Jump)(frame, x, precision, weights)
     normals = rng.standard_normal((_FIRST_LOOK, 2 * x.shape[1] + 1))
     likelihood, temperature, evidence = directions(normals), 0.0, 0.0
     for _ in range(_MOST_STAGES):
@@ -104,8 +127,8 @@ def draw_edges(frame: Frame, x: Array, precision: Array, weights: Array) -> tupl
             break
     positions, log_shares, gains = directions.cuts(normals)
     rows, cut = np.arange(EDGE_DRAWS), (log_shares + gains + rng.gumbel(size=gains.shape)).argmax(1)
-    thresholds = rng.uniform(positions[rows, cut], positions[rows, cut + 1])
-    edges, best = np.column_stack([directions.coefficients(normals), thresholds]), gains[rows, cut].argmax()
+    (coefficients, period), best = directions.direction(normals), gains[rows, cut].argmax()
+    edges = np.column_stack([coefficients, rng.uniform(positions[rows, cut], positions[rows, cut + 1]), period])
     return np.roll(edges, -best, axis=0), float(evidence - gains[best, cut[best]] + priors.LOG_ODDS_OF_STEP)
 
 

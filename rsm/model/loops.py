@@ -148,16 +148,16 @@ def coordinate_gradient(form: Array, x: Array, weights: Array) -> Array:
 
 
 @_jit
-def step_gains(precision: Array, weights: Array, orders: np.ndarray, stiffness: float) -> Array:
-    """The log Bayes factor of a step after each site but the last, for each order of the sites: (orders, n − 1).
+def step_gains(precision: Array, weights: Array, levels: Array, orders: np.ndarray, stiffness: float) -> Array:
+    """The log Bayes factor of a trend's term g, as the sites go down from their ``levels`` by 1, in order.
 
-    With g = ±½ by side, Q the sites' ``precision``, Qz their ``weights`` and s the ``stiffness`` of the step's height,
-    that is ½ (gᵀQz)² / (gᵀQg + s²) − ½ log(1 + gᵀQg / s²). Moving one site across updates it in n operations.
+    With Q the sites' ``precision``, Qz their ``weights`` and s the ``stiffness`` of the term's coefficient, that is
+    ½ (gᵀQz)² / (gᵀQg + s²) − ½ log(1 + gᵀQg / s²). Each row of ``levels`` and ``orders`` gives n − 1 of them.
     """
-    gains, first_pull = np.empty((len(orders), len(weights) - 1)), precision.sum(1) / 2
+    gains, pulls = np.empty((len(orders), len(weights) - 1)), levels @ precision
     for row in range(len(orders)):
-        pull, signal = first_pull.copy(), weights.sum() / 2
-        information = pull.sum() / 2
+        pull = pulls[row]
+        signal, information = levels[row] @ weights, levels[row] @ pull
         for cut in range(len(weights) - 1):
             site = orders[row, cut]
             signal -= weights[site]

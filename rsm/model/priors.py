@@ -50,6 +50,9 @@ TILT = Normal(0, 1)
 LOG_ODDS_OF_STEPS, LOG_ODDS_OF_STEP = -1.0, -1.0
 """For having any jump, and for each one. So one surface in eight has a first, and one in four of those a second."""
 
+STAIRS = 2, 12
+"""The fewest and the most periods of a staircase across the sites, and evenly between on a log scale."""
+
 STEP_STD = 1.0
 """Of a jump's height. One that is much higher than the sites' spread leaves a gap between the runs."""
 

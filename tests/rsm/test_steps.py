@@ -43,8 +43,9 @@ def test_a_steps_gain_is_the_ratio_of_two_normal_densities(seed):
     root, z, order = rng.normal(size=(9, 9)), rng.normal(size=9), rng.permutation(9)
     covariance = root @ root.T + np.eye(9)
     precision = np.linalg.inv(covariance)
-    expected = [log_bayes_factor(covariance, z, np.isin(range(9), order[cut:]) - 0.5, 2) for cut in range(1, 9)]
-    assert loops.step_gains(precision, precision @ z, order[None], 1 / 2)[0] == pytest.approx(expected)
+    levels = rng.integers(3, size=9) + 0.5
+    expected = [log_bayes_factor(covariance, z, levels - np.isin(range(9), order[:cut]), 2) for cut in range(1, 9)]
+    assert loops.step_gains(precision, precision @ z, levels[None], order[None], 1 / 2)[0] == pytest.approx(expected)
 
 
 def test_along_one_factor_the_edges_and_their_evidence_are_those_of_a_sum_over_all_cuts(monkeypatch):
@@ -52,13 +53,13 @@ def test_along_one_factor_the_edges_and_their_evidence_are_those_of_a_sum_over_a
     rng = np.random.default_rng(0)
     x, covariance = np.sort(rng.random(20)), 0.1 * np.eye(20) + 1
     z, precision, frame = (x > 0.5) + rng.normal(0, 0.3, 20), np.linalg.inv(covariance), Frame.around(x[:, None], ())
-    edges, log_odds = draw_edges(frame, x[:, None], precision, precision @ z)
+    edges, log_odds = draw_edges(frame, x[:, None], precision, precision @ z, repeats=False)
 
     cuts = np.arange(3, 18)
     gains = np.array([log_bayes_factor(covariance, z, (x >= x[cut]) - 0.5, priors.STEP_STD) for cut in cuts])
     masses = np.diff(x)[cuts - 1] / np.ptp(x) * np.exp(gains)
     assert log_odds == pytest.approx(np.log(masses.sum()) - gains.max() + priors.LOG_ODDS_OF_STEP)
-    drawn = np.searchsorted(x, frame.centre + frame.width / 2 * edges[:, -1] / edges[:, 0])
+    drawn = np.searchsorted(x, frame.centre + frame.width / 2 * edges[:, -2] / edges[:, 0])
     chance = masses.max() / masses.sum()
     assert stats.binomtest(int(np.sum(drawn == cuts[masses.argmax()])), len(drawn), chance).pvalue > 0.001
 
