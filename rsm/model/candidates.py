@@ -31,7 +31,7 @@ _SITES_PER_FACTOR = 4  # from which a geometry's further parameters can be learn
 _AFFORDABLE, _AFFORDABLE_LINKS = 4000, 360  # candidates times sites; links that are tried in full, times sites
 _WORTHWHILE = 1.0  # log evidence that another geometry must gain: its many parameters are fitted to the same runs
 _HINTED = 2.5  # log evidence that a step may cost and still be followed up. A smooth surface pays about 3
-_MOST_STEPS, _STEPPED_FORMS = 3, 3  # added at one go; and forms with steps, for each of which the edges are drawn
+_STEPPED_FORMS = 3  # that are kept, since each needs its edges drawn
 _FEWEST_FOR_STEPS = 12  # sites, to tell a jump from a slope
 
 
@@ -189,11 +189,14 @@ def _other_geometries(even: Candidate, kernels: list[Kernel]) -> list[Candidate]
 def _with_steps(
     smooth: list[Candidate], by_link: list[Observations], trends: list[Trend], kernels: list[Kernel]
 ) -> list[Candidate]:
-    """The few with steps that may rival the best without. A jump misleads every choice, so all are made again."""
+    """The few with steps that may rival the best without. A jump misleads every choice, so all are made again.
+
+    There are two steps at most. More would mostly serve to patch up a wall that is steep but continuous.
+    """
     best = _best([candidate for candidate in smooth if any(candidate.seen is seen for seen in by_link)])
     seen = best.seen
     guide = first_candidate(seen, guide_structure(seen.sites.frame, seen.likelihood.level_std))
-    found = _best([_more_steps(guide), guide.stepped(repeats=True)])
+    found = _best([guide.stepped(repeats=False), guide.stepped(repeats=True)])
     if found.evidence < max(guide.evidence - _HINTED, best.evidence - _HOPELESS):
         return []
     structure = found.posterior.structure
@@ -204,16 +207,8 @@ def _with_steps(
         bar = _best(forms).evidence + _WORTHWHILE
         forms += [form for form in _other_geometries(_best(starts), kernels) if form.evidence > bar]
     leading = [form.redrawn() for form in sorted(forms, key=lambda form: -form.evidence)[:_STEPPED_FORMS]]
-    further = _more_steps(_best(leading))
-    return [*leading, further] if further.evidence > _best(leading).evidence else leading
-
-
-def _more_steps(start: Candidate) -> Candidate:
-    """The best with one or more further steps. One of several may not pay until the next is there."""
-    chain = [start]
-    while len(chain) <= _MOST_STEPS and chain[-1].evidence > _best(chain).evidence - _HINTED:
-        chain.append(chain[-1].stepped(repeats=False))
-    return _best(chain[1:])
+    second = _best(leading).stepped(repeats=False)
+    return [*leading, second] if second.evidence > _best(leading).evidence + _WORTHWHILE else leading
 
 
 def _by_evidence(candidates: list[Candidate], total: float = 1.0) -> list[Candidate]:
