@@ -27,7 +27,7 @@ from rsm.goals.optimise import CONFIDENT, SIGNS, Optimise
 from rsm.goals.trade import Trade
 from rsm.model.likelihoods.base import Estimate
 from rsm.model.regimes.base import main_surface
-from rsm.model.sites import LARGEST, SAME
+from rsm.model.sites import LARGEST, are_at
 from rsm.model.threads import one_thread
 from rsm.runs.runs import Runs
 from rsm.space.coding import Setting
@@ -75,7 +75,7 @@ class Analyses(Models):
         point = self.space.locate(x)[None]
         (mean,), (std,) = knowledge.objective.moments(point)
         (lower,), (upper,) = knowledge.objective.interval(point, 0.95)
-        here = np.abs(self.all_runs.points - point).max(1) < SAME
+        here = are_at(self.all_runs.points, point)
         return Optimum(
             x=x,
             mean=float(mean),

@@ -11,7 +11,7 @@ from rsm.errors import InputError
 from rsm.goals.gap import likely_rivals, losses_of_draws
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import Optimise
-from rsm.model.sites import SAME, group
+from rsm.model.sites import are_at, group
 from rsm.space.search import Lines
 
 _DRAWS = 4000  # gives a probability to within a point
@@ -44,11 +44,11 @@ def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.
     chances = (winners / np.maximum(winners.sum(1, keepdims=True), 1)).mean(0)
     outlook = knowledge.outlook(points)
     order = aim.order(outlook)
-    is_answer = np.abs(points[order] - best).max(1) < SAME
+    is_answer = are_at(points[order], best)
     kept = np.r_[0, 1 + np.lexsort([-chances[order[1:]], ~is_answer[1:]])][:count]
     rows = order[np.sort(kept)]
     lower, upper = model.interval(points[rows], 0.95)
-    runs = [model.sites.count[np.abs(model.sites.x - point).max(1) < SAME].sum() for point in points[rows]]
+    runs = [model.sites.count[are_at(model.sites.x, point)].sum() for point in points[rows]]
     figures = {"mean": outlook.mean[rows], "lower": lower, "upper": upper, "probability_best": chances[rows]}
     figures |= {"feasibility": outlook.feasibility[rows], "runs": np.array(runs, int)}
     return by_setting(space, points[rows], figures)

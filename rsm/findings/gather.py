@@ -35,7 +35,7 @@ from rsm.goals.dominance import knee, landmarks
 from rsm.goals.optimise import PROBABLE
 from rsm.goals.trade import Trade
 from rsm.model.regimes.base import Regimes, main_surface
-from rsm.model.sites import SAME
+from rsm.model.sites import are_at
 from rsm.model.surrogate import Surrogate
 from rsm.runs.runs import EARLIER, Run, Runs
 from rsm.space.search import Lines
@@ -118,7 +118,7 @@ def _whole_numbers(runs: Runs) -> list[str]:
 
 
 def _abandoned(analyses: Analyses, confirmed: Optimum) -> Tried:
-    there = analyses.all_runs.where(np.abs(analyses.all_runs.points - analyses.space.locate(confirmed.x)).max(1) < SAME)
+    there = analyses.all_runs.where(are_at(analyses.all_runs.points, analyses.space.locate(confirmed.x)))
     missed = [name for name in analyses.constraints if not confirmed.feasible and there.good(name).any()]
     means = {name: float(there.values(name)[there.good(name)][-confirmed.runs :].mean()) for name in missed}
     return Tried(confirmed.x, confirmed.mean, confirmed.runs, means)
@@ -276,7 +276,7 @@ def _far_runs(analyses: Analyses) -> list[FarRuns]:
         model = analyses.model_of(name).surrogate
         while isinstance(model, Regimes):
             sites, values = model.far.sites, runs.values(name)
-            at_first_site = np.abs(runs.points - sites.x[0]).max(1) < SAME
+            at_first_site = are_at(runs.points, sites.x[0])
             first = np.nanargmax(np.where(at_first_site, model.gap.side * values, np.nan))
             ends = analyses.space.from_unit(np.array([sites.x.min(0), sites.x.max(0)])).T.tolist()
             region = {

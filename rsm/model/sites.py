@@ -195,6 +195,11 @@ def enough_sites(d: int) -> int:
     return 5 * d + 3
 
 
+def are_at(points: Array, point: Array) -> np.ndarray:
+    """Whether each of some points counts as the same setting as one."""
+    return np.abs(points - point).max(1) < SAME
+
+
 def group(points: Array) -> tuple[Array, np.ndarray]:
     """The distinct rows in sorted order, and each row's site. Nearly equal rows share one."""
     if not len(points):
