@@ -102,8 +102,8 @@ def is_wide(values: Any) -> bool:
     return bool(np.nanmin(values) > 0 and np.nanmax(values) > 15 * np.nanmin(values))
 
 
-def response_axis(ax: Axes, which: str, name: str, values: Any) -> None:
-    """Name an axis after the response, on a log scale if its values need one."""
+def response_axis(ax: Axes, which: str, name: str, values: Any, goal: str | None = None) -> None:
+    """Name an axis after the response, on a log scale if its values need one and the large ones are not the goal."""
     getattr(ax, f"set_{which}label")(label(name))
-    if is_wide(values):
+    if is_wide(values) and goal != "maximize":
         log_axis(ax, which, np.nanmin(values), np.nanmax(values))

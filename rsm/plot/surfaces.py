@@ -70,7 +70,7 @@ def _slice(cut: Cut, name: str, ax: Axes) -> Array:
 
 
 def _lone_slice(cut: Cut, name: str, ax: Axes) -> Axes:
-    style.response_axis(ax, "y", cut.label, _slice(cut, name, ax))
+    style.response_axis(ax, "y", cut.label, _slice(cut, name, ax), cut.goal)
     return ax
 
 
@@ -85,7 +85,7 @@ def slices(
     names = cut.leading(factors, MAX_FACTORS)
     figure, axes = style.panels(figure, len(names), sharey=True)
     values = np.concatenate([_slice(cut, name, ax) for name, ax in zip(names, axes, strict=True)])
-    style.response_axis(axes[0], "y", "", values)
+    style.response_axis(axes[0], "y", "", values, cut.goal)
     figure.supylabel(style.label(cut.label), fontsize="medium")
     return figure
 

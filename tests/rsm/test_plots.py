@@ -53,3 +53,10 @@ def test_the_report_is_one_file_in_which_users_text_stays_text(result):
     assert len(sources) >= 6 and all(source.startswith("data:image/png") for source in sources)
     assert HOSTILE in text and "onerror=alert(1)" in "".join(text)
     assert "\x1b" not in str(result) and json.loads(json.dumps(result.summary(), allow_nan=False))["runs"]["failed"] > 0
+
+
+@pytest.mark.parametrize(("goal", "scale"), [("minimize", "log"), ("maximize", "linear")])
+def test_slices_have_a_log_scale_only_where_the_small_values_are_the_goal(goal, scale):
+    a = np.linspace(0, 1, 9)
+    result = rsm.fit({"a": a, "y": np.exp(5 * a)}, "y", goal=goal)
+    assert rsm.plot.slices(result).axes[0].get_yscale() == scale
