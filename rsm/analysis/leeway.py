@@ -12,6 +12,7 @@ from rsm.model.regimes.base import main_surface
 from rsm.space.space import Space
 
 _DRAWS, _SURE = 400, 0.9  # of the surface; and the share of them in which a value may not lose much
+_SURE_BY_JUMP = 0.99  # edges tend to lie at round numbers, as the values tried here do, and the model cannot know that
 _EVEN = np.linspace(0, 1, 21)
 _CLOSE = 0.05 * 0.5 ** np.arange(1, 6)  # of a range, on each side of the optimum
 _SMALLEST, _LARGEST = 0.001, 0.1  # of the usual loss: the differences that may be called none
@@ -62,16 +63,18 @@ def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float, usua
     """A value does as well if it is expected to lose no more than the margin, cannot lose much, and is as feasible."""
     space, rng, found = knowledge.space, np.random.default_rng(0), {}
     here, at_worst = knowledge.outlook(point[None]), max(margin, _LARGEST * usual)
+    surface = knowledge.objective.near(point)
     for column, (name, axis) in enumerate(space.axes.items()):
         line = _line(space, point, column)
         places = line[:, column]
         own = int(np.abs(places - point[column]).argmin())
-        draws = knowledge.objective.near(point).sample(line, _DRAWS, rng)
+        draws = surface.sample(line, _DRAWS, rng)
         losses, outlook = sign * (draws - draws[:, [own]]), knowledge.outlook(line)
         is_sound = knowledge.objective.alongside(point, line) & (outlook.trusted >= here.trusted[0])
         is_sound &= outlook.feasibility >= min(here.feasibility[0] - _AS_FEASIBLE, CONFIDENT)
         means = sign * (outlook.mean - outlook.mean[own])  # these count disasters too
-        as_good = space.allows(line) & is_sound & (np.quantile(losses, _SURE, axis=0) <= at_worst) & (means <= margin)
+        sure = _SURE_BY_JUMP if main_surface(surface).jump(point, line) else _SURE
+        as_good = space.allows(line) & is_sound & (np.quantile(losses, sure, axis=0) <= at_worst) & (means <= margin)
         as_good[own] = True
 
         if axis.labelled:

@@ -1,5 +1,7 @@
 """The recommendation in plain words: the settings, what they gain, and what may be left to gain."""
 
+import math
+
 from rsm.analysis.optimum import Comparison
 from rsm.checks import option
 from rsm.findings.findings import Answer, Findings, Tried
@@ -32,8 +34,11 @@ def _value(found: Findings, name: str, value: object) -> str:
     ends = [shown(found, name, low), shown(found, name, high)]
     if not factor.integer:
         slack = _ROUNDED * (high - low)
-        ends = [roundest(low, low, min(low + slack, value)), roundest(high, max(high - slack, value), high)]
-        ends = [min(end, shown(found, name, at), key=len) for end, at in zip(ends, (low, high), strict=True)]
+        inside = [roundest(low, low, min(low + slack, value)), roundest(high, max(high - slack, value), high)]
+        ends = [  # rounded inwards, since a jump may lie just beyond; at the optimum itself there is no room for that
+            shown(found, name, value) if math.isclose(end, value) else rounded
+            for end, rounded in zip((low, high), inside, strict=True)
+        ]
     remarks = ["at the edge of its range"] * leeway.pressed
     remarks += [f"{ends[0]} to {ends[1]} does as well"] * (ends[0] != ends[1])
     return exact + f"  ({'; '.join(remarks)})" * bool(remarks)

@@ -60,8 +60,8 @@ def shown(found: Findings, name: str, value: Any) -> str:
         return str(value) if plain else json.dumps(value, ensure_ascii=False)
     if factor.integer:
         return str(round(value))
-    best = found.optimum
-    is_by_edge = best and (best.by_cliff or best.jumps) and value == best.x[name]
+    advised = filter(None, (found.optimum, found.safer))
+    is_by_edge = any((setting.by_cliff or setting.jumps) and value == setting.x[name] for setting in advised)
     return number(value, (value if factor.log else factor.high - factor.low) / (_BY_EDGE if is_by_edge else _USUALLY))
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from sklearn.preprocessing import StandardScaler
 
 import rsm
 from rsm.analysis.evidence import chance_of_pattern
+from rsm.analysis.leeway import Leeway
 from rsm.findings.phrases import roundest
+from rsm.findings.wording import as_text
 from rsm.model.sites import collapse
 from rsm.space.classical import classical_design
 from rsm.space.space import Space
@@ -46,6 +49,20 @@ def test_an_idle_factor_may_take_any_value_and_only_a_pressed_one_is_to_be_widen
     assert low < 0.3 < high and all(
         truth(**best | {"a": end}) - truth(**best) < 1.5 * result.margin for end in (low, high)
     )
+
+
+@pytest.mark.parametrize("end", [0.5496, 0.5498])
+def test_what_does_as_well_is_not_rounded_across_an_edge(result, end):
+    found = result.findings
+    best = replace(found.optimum, x=found.optimum.x | {"a": 0.5496}, jumps={"y": 1})
+    found = replace(found, optimum=best, leeway=found.leeway | {"a": Leeway([0.5, end], False, False)})
+    assert f"(0.5 to {end} does as well)" in as_text(found)
+
+
+def test_a_safer_setting_is_not_rounded_across_an_edge(result):
+    found = result.findings
+    safer = replace(found.optimum, x=found.optimum.x | {"a": 0.40004}, jumps={"service": 1})
+    assert "take a 0.40004," in " ".join(as_text(replace(found, safer=safer)).split())
 
 
 def test_the_shape_is_that_of_the_factors_that_matter(result):
