@@ -31,8 +31,9 @@ def _value(found: Findings, name: str, value: object) -> str:
         exact = min(roundest(value, *near), exact, key=len)
     if leeway.whole:
         return f"any value (such as {exact})"
-    ends = [shown(found, name, low), shown(found, name, high)]
-    if not factor.integer:
+    if factor.integer:
+        ends = [shown(found, name, low), shown(found, name, high)]
+    else:
         slack = _ROUNDED * (high - low)
         inside = [roundest(low, low, min(low + slack, value)), roundest(high, max(high - slack, value), high)]
         ends = [  # rounded inwards, since a jump may lie just beyond; at the optimum itself there is no room for that
