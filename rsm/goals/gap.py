@@ -8,6 +8,7 @@ from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge, Prospects
 from rsm.model.surrogate import Path
 from rsm.space.search import Lines, survey_size
+from rsm.space.space import Space
 
 LEVEL = 0.95
 _DRAWS = 120  # of the surface, so that six lie beyond the level
@@ -15,23 +16,33 @@ _RIVALS = 250  # the likeliest of a first look, which each draw is then asked ab
 _ON_THE_BOUND = 1e-3  # of a constrained response's spread: a draw may miss a known value by this much
 _AT_ONCE = 600  # points, so that memory stays small
 _CLOUDS = 0.3, 0.1, 0.03  # radii about the setting
+_CLOSING_IN, _TRIALS = (0.1, 0.03, 0.01), 32  # radii about a draw's best point so far, and the points within each
 
 
 def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
-    """The `LEVEL` quantile of a point's regret: its mean response less the best that meets the constraints.
-
-    Each draw of the surfaces is searched at likely rivals, along each factor from the point, and where the best moves
-    along all factors lead together. With many factors it is that last step which finds most of the regret.
-    """
+    """The `LEVEL` quantile of a point's regret: its mean response less the best that meets the constraints."""
     rng, lines = np.random.default_rng(0), Lines(knowledge.space, point)
-    points = np.vstack([lines.points, likely_rivals(knowledge, sign, point, rng)])
+    rivals = likely_rivals(knowledge, sign, point, rng)
     regrets = []
     for objective, *others in zip(*(model.paths(_DRAWS, rng) for model in knowledge.models), strict=True):
         loss = partial(_loss, knowledge, sign, [objective, *others])
-        losses = loss(points)
-        least = min(losses.min(), loss(lines.combined(losses)).min())
+        least = _least(loss, knowledge.space, lines, rivals, rng)
         regrets.append(max(sign * objective(point[None])[0] - least, 0))
     return float(np.quantile(regrets, LEVEL))
+
+
+def _least(loss: Path, space: Space, lines: Lines, rivals: Array, rng: np.random.Generator) -> float:
+    """Of one draw: at the rivals, along each factor, where the best moves along all lead together, and near the best.
+
+    With many factors it is the joint move that finds most of the regret.
+    """
+    points = np.vstack([lines.points, rivals])
+    losses = loss(points)
+    trials = lines.combined(losses)
+    for radius in _CLOSING_IN:
+        points, losses = np.vstack([points, trials]), np.r_[losses, loss(trials)]
+        trials = space.neighbours(points[[losses.argmin()]], radius, _TRIALS, rng)
+    return float(min(losses.min(), loss(trials).min()))
 
 
 def losses_of_draws(knowledge: Knowledge, sign: float, points: Array, draws: list[Array]) -> Array:
