@@ -102,7 +102,7 @@ class Mixture(Surrogate):
             stds.append(np.sqrt(component.run_variance(run_noise, z)) * np.exp(component.seen.link.log_slope(z)))
         return root_mean_square(np.array(stds), self.weights)
 
-    def _deal(self, count: int, rng: np.random.Generator) -> list[tuple[Component, int]]:
+    def deal(self, count: int, rng: np.random.Generator) -> list[tuple[Component, int]]:
         """How many of ``count`` draws fall to each component, by systematic sampling."""
         picks = np.searchsorted(np.cumsum(self.weights)[:-1], (np.arange(count) + rng.random()) / count)
         return [
@@ -110,7 +110,7 @@ class Mixture(Surrogate):
         ]
 
     def sample(self, points: Array, count: int, rng: np.random.Generator) -> Array:
-        draws = [c.seen.link.response(c.process.sample(points, share, rng)) for c, share in self._deal(count, rng)]
+        draws = [c.seen.link.response(c.process.sample(points, share, rng)) for c, share in self.deal(count, rng)]
         return rng.permutation(np.vstack(draws))
 
     def paths(self, count: int, rng: np.random.Generator) -> list[Path]:
@@ -118,12 +118,12 @@ class Mixture(Surrogate):
             latent = component.process.path(rng)
             return lambda points: component.seen.link.response(latent(points))
 
-        return [path(component) for component, share in self._deal(count, rng) for _ in range(share)]
+        return [path(component) for component, share in self.deal(count, rng) for _ in range(share)]
 
     def belief(self, points: Array, references: int = 0) -> MixedBelief:
         if not any(component.process.structure.steps for component in self.components):
             return MixedBelief(self.components, self.weights, points, references)
-        components, shares = zip(*self._deal(_PLANNED_WITH, np.random.default_rng(0)), strict=True)
+        components, shares = zip(*self.deal(_PLANNED_WITH, np.random.default_rng(0)), strict=True)
         return MixedBelief(list(components), np.divide(shares, _PLANNED_WITH), points, references)
 
     def estimate(self, point: Array, fresh: Array) -> Estimate:

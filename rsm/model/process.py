@@ -131,9 +131,9 @@ class Process:
 
     def path(self, rng: np.random.Generator) -> Callable[[Array], Array]:
         """One draw as a function, at a cost linear in the points: random Fourier features, then the data's pull."""
-        waves = self.structure.kernel.frequencies(len(self.solver.anchors.coordinates), _FEATURES, rng)
-        phases = rng.uniform(0, 2 * np.pi, _FEATURES)
-        heights = rng.standard_normal(_FEATURES) * np.sqrt(2 / _FEATURES)
+        waves, shares = self.prior.spectrum(len(self.solver.anchors.coordinates), _FEATURES, rng)
+        phases = rng.uniform(0, 2 * np.pi, len(shares))
+        heights = rng.standard_normal(len(shares)) * np.sqrt(2 * shares)
 
         def from_prior(placed: Placed) -> Array:
             angles = (placed.coordinates[:, rows].T @ waves + phases for rows in self._chunks(len(placed.std)))

@@ -52,7 +52,7 @@ class Covariance:
     """Whether the further parameters give the same covariance when their signs are turned."""
 
     def __init__(self, kernel: Kernel, frame: Frame, parameters: Array) -> None:
-        self._form, self._frame, d = kernel.form, frame, len(frame.width)
+        self._kernel, self._form, self._frame, d = kernel, kernel.form, frame, len(frame.width)
         self.length_scales, self.variance = np.exp(parameters[:d]), float(np.exp(parameters[d]))
         self._extras = parameters[d + 1 : d + 1 + d * len(self.by_factor)].reshape(-1, d)
 
@@ -86,6 +86,10 @@ class Covariance:
     def lower_triangle(self, placed: Placed, diagonal: Array) -> Array:
         """The points' covariances with each other, plus ``diagonal``, in Fortran order."""
         return loops.upper_triangle(self._form, *placed, diagonal).T
+
+    def spectrum(self, coordinates: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Random frequencies, (coordinates, waves), and each wave's share of the variance."""
+        return self._kernel.frequencies(coordinates, count, rng), np.full(count, 1 / count)
 
     def gradient(self, points: Array, placed: Placed, weights: Array, by_offset: Array) -> Array:
         """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ + Σ by_offset × offsets by each parameter, given w's lower triangle."""
