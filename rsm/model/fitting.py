@@ -14,12 +14,12 @@ from rsm.model.likelihoods.base import Likelihood, guide_structure
 from rsm.model.likelihoods.choice import choose, choose_plain
 from rsm.model.likelihoods.seeds import observe
 from rsm.model.mixture import Form, Mixture
+from rsm.model.process import Process
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.cliff import Cliff, Stray
 from rsm.model.regimes.gaps import kind_of, real_gap
 from rsm.model.regimes.hazard import Hazard, SteadyHazard
 from rsm.model.sites import Sites
-from rsm.model.solvers import CHEAP_DIRECT
 from rsm.model.stretch import Stretch
 from rsm.model.surrogate import Surrogate
 
@@ -27,7 +27,7 @@ REGIMES: dict[str, type[Regimes]] = {kind.name: kind for kind in (Cliff, Stray, 
 
 _MOST_SPLITS = 2  # a penalty and a cliff, say, or penalties of both signs
 _LEADING, _LEADING_SHARE = 3, 0.1  # at their modes, up to so many candidates with this share of the best weight
-_DRAWS = 5, 32  # the fewest and the most that predictions mix
+_FEWEST_DRAWS, _MOST_DRAWS = 5, 32  # that predictions mix
 _AFFORDABLE = 16e6  # sites times anchors, over all the draws: 128 MB of Cholesky factors
 
 
@@ -94,7 +94,7 @@ def _smooth(sites: Sites, effort: Effort, options: Options, likelihood: Likeliho
 def _at_modes(forms: list[Form], candidates: list[Candidate]) -> Mixture:
     """One component for each, or for one with steps many, which differ in where the edges lie."""
     components, weights = list[Component](), list[float]()
-    edges = np.clip(_AFFORDABLE / len(forms[0].seen.sites.x) ** 2, _DRAWS[0], EDGE_DRAWS)
+    edges = np.clip(_AFFORDABLE / len(forms[0].seen.sites.x) ** 2, _FEWEST_DRAWS, EDGE_DRAWS)
     for form, candidate in zip(forms, candidates, strict=True):
         share = candidate.weight / sum(other.weight for other in candidates)
         count = math.ceil(edges * share) if form.structure.steps else 1
@@ -109,6 +109,11 @@ def _stretches(candidates: list[Candidate]) -> dict[Family, Stretch | None]:
     return {family: Stretch.of(c.posterior.process(c.mode)) for family, c in heaviest.items()}
 
 
+def affordable_draws(process: Process, most: int) -> int:
+    """How many processes like this one a mixture may hold."""
+    return int(np.clip(_AFFORDABLE / (len(process.values.z) * len(process.solver.weights)), _FEWEST_DRAWS, most))
+
+
 def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
     """Keep a few dozen draws to predict from, evenly over the candidates: fewer where each costs much."""
     chosen, parameters = chains.chosen.ravel(), chains.parameters.reshape(chains.chosen.size, -1)
@@ -117,8 +122,6 @@ def from_chains(forms: Sequence[Form], chains: Chains) -> Mixture:
     def component(row: int, draw: int = 0) -> Component:
         return forms[chosen[row]].component(parameters[row][places[chosen[row]]], draw)
 
-    sites = len(forms[0].seen.sites.x)
-    anchors = sites if sites <= CHEAP_DIRECT else len(component(0).process.solver.weights)
-    count = int(np.clip(_AFFORDABLE / (sites * anchors), *_DRAWS))
+    count = affordable_draws(component(0).process, _MOST_DRAWS)
     rows = np.argsort(chosen, kind="stable")[((np.arange(count) + 0.5) / count * len(chosen)).astype(int)]
     return Mixture([component(row, draw) for draw, row in enumerate(rows)], np.ones(count), chains, forms)
