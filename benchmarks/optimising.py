@@ -1,6 +1,6 @@
 """How good a study's recommendation is, beside Optuna's at equal runs.
 
-python benchmarks/optimising.py regret [others]
+python benchmarks/optimising.py regret [others] | gaps
 """
 
 import functools
@@ -84,7 +84,19 @@ def regret(which: str = "headline") -> None:
             )
 
 
+def regret_and_gap(name: str, budget: int, seed: int) -> tuple[float, float]:
+    best = study(name, budget, seed).optimum
+    return truth(name, best.x) - problems.PROBLEMS[name].minimum, best.gap
+
+
+def gaps() -> None:
+    """How often the true regret is within the study's gap, of 20 seeds."""
+    for name, budget in (BUDGETS["headline"] | BUDGETS["others"]).items():
+        regrets, bounds = np.transpose(over_seeds(regret_and_gap, name, budget, 20))
+        print(f"{name}, {budget} runs: held {np.sum(regrets <= bounds)}, median {np.median(bounds):.3f}", flush=True)
+
+
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", message=".*experimental")
     with threadpool_limits(1):
-        {"regret": regret}[sys.argv[1]](*sys.argv[2:])
+        {"regret": regret, "gaps": gaps}[sys.argv[1]](*sys.argv[2:])

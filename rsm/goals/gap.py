@@ -1,5 +1,6 @@
 """How much better than one setting any other could still be."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge, Prospects
 from rsm.model.surrogate import Path
+from rsm.model.wary import wary
 from rsm.space.search import Lines, survey_size
 from rsm.space.space import Space
 
@@ -21,6 +23,7 @@ _CLOSING_IN, _TRIALS = (0.1, 0.03, 0.01), 32  # radii about a draw's best point 
 
 def gap(knowledge: Knowledge, sign: float, point: Array) -> float:
     """The `LEVEL` quantile of a point's regret: its mean response less the best that meets the constraints."""
+    knowledge = replace(knowledge, objective=wary(knowledge.objective, point))
     rng, lines = np.random.default_rng(0), Lines(knowledge.space, point)
     rivals = likely_rivals(knowledge, sign, point, rng)
     regrets = []

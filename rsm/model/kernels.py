@@ -63,6 +63,13 @@ class Matern32Product(Matern32):
     name, by_factor = "matern32_product", True
 
 
+class Exponential(Kernel):
+    """exp(−r): that of many small jumps at random places. No form has it."""
+
+    name, freedom = "exponential", 1
+    stretch = 1.0
+
+
 KERNELS: dict[str, Kernel] = {
     kind.name: kind() for kind in (Matern52, Gaussian, Matern32, Matern52Product, Matern32Product)
 }

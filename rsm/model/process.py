@@ -47,7 +47,7 @@ class Process:
         stretch: Callable[[Array], Array] | None = None,
     ) -> None:
         self.structure, self.parameters, self.values, self.multiplier = structure, parameters, values, multiplier
-        self._stretch = stretch or _unstretched
+        self.stretch = stretch or _unstretched
         self.prior = structure.covariance(parameters)
         self.solver = solve(structure, self.prior, values.noisier(multiplier))
 
@@ -71,7 +71,7 @@ class Process:
         mean = cross @ solver.weights + basis @ solver.coefficients
         explained, doubt = solver.reduce(cross, basis)
         variance = placed.std**2 - np.einsum("ij,ij->j", explained, explained) + np.einsum("ij,ij->j", doubt, doubt)
-        variance, stretch = np.maximum(variance, LEAST_VARIANCE * placed.std**2), self._stretch(points)
+        variance, stretch = np.maximum(variance, LEAST_VARIANCE * placed.std**2), self.stretch(points)
         return Projection(placed, mean, variance * stretch**2, explained, doubt, stretch)
 
     def moments(self, points: Array) -> tuple[Array, Array]:
@@ -145,6 +145,6 @@ class Process:
 
         def draw(points: Array) -> Array:
             mean, pull = self._interpolate(points, *both).T
-            return mean + self._stretch(points) * (from_prior(self.prior.place(points)) + pull - mean)
+            return mean + self.stretch(points) * (from_prior(self.prior.place(points)) + pull - mean)
 
         return draw
