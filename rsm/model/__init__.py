@@ -14,4 +14,5 @@ parameters  Logs of the d length scales and of the variance, a geometry's own, a
 candidate   One structure under one link, with the mode and curvature of its posterior.
 family      The candidates that share a link and a geometry.
 component   One candidate at one value of its parameters.
+wary        A mixture that also allows for what falls between the runs. The gap uses it.
 """

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
+from scipy.stats import maxwell
 
 from rsm.checks import Array
 from rsm.model import loops, priors
@@ -23,7 +24,7 @@ from rsm.model.surrogate import Surrogate
 from rsm.space.levels import unfolded
 
 _ROUGH = Exponential()
-_HEIGHTS = np.geomspace(1e-3, 1, 12)  # of the rough part, in units of the sites' spread
+HEIGHTS = np.geomspace(1e-3, 1, 12)  # of the rough part, in units of the sites' spread
 _JUDGES, _JUDGED_SITES = 8, 600  # components and sites that weigh those heights and measure the surprise, in a second
 _FAR_SHARE = 1 / 3  # of the sites: about those that a study runs before it knows where to look
 _MOST_DRAWS = 64  # as many as a step has edges
@@ -87,7 +88,7 @@ def wary(model: Surrogate, point: Array) -> Surrogate:
     judges, votes = zip(*model.deal(_JUDGES, rng), strict=True)
     boldness = max(1.0, np.average([surprise(judge.process, point) for judge in judges], weights=votes))
     chances = chances_of_heights(list(judges), np.divide(votes, _JUDGES))
-    heights = np.r_[0, _HEIGHTS][np.searchsorted(chances.cumsum()[:-1], (rng.permutation(count) + 0.5) / count)]
+    heights = np.r_[0, HEIGHTS][np.searchsorted(chances.cumsum()[:-1], (rng.permutation(count) + 0.5) / count)]
     dealt = [component for component, share in model.deal(count, rng) for _ in range(share)]
     return Mixture([_roughened(c, boldness, height) for c, height in zip(dealt, heights, strict=True)], np.ones(count))
 
@@ -107,19 +108,19 @@ def surprise(process: Process, point: Array) -> float:
 
 
 def chances_of_heights(components: list[Component], weights: Array) -> Array:
-    """The posterior of no rough part, and of one with each of `_HEIGHTS`.
+    """The posterior of no rough part, and of one with each of `HEIGHTS`.
 
     The components are posterior draws without it, so the mean of their likelihood ratios is its Bayes factor.
     """
     log_ratios = np.array([_log_ratios(component) for component in components])
-    prior = softmax(np.log(_HEIGHTS) - (_HEIGHTS / priors.ROUGH_STD) ** 2 / 2)
-    log_odds = priors.LOG_ODDS_OF_ROUGH + np.log(prior) + logsumexp(log_ratios, axis=0, b=weights[:, None])
+    prior = HEIGHTS * maxwell.pdf(HEIGHTS, scale=priors.ROUGH_SCALE)  # each stands for a band in proportion to it
+    log_odds = np.log(prior / prior.sum()) + logsumexp(log_ratios, axis=0, b=weights[:, None])
     return softmax(np.r_[0, log_odds])
 
 
 def _log_ratios(component: Component) -> Array:
     process = component.process
-    values, roughnesses = _judged(process), np.r_[0, _HEIGHTS] ** 2 / _variation(process)
+    values, roughnesses = _judged(process), np.r_[0, HEIGHTS] ** 2 / _variation(process)
     structures = [RoughStructure.of(process.structure, 1.0, roughness) for roughness in roughnesses]
     smooth, *rough = (Posterior(s, values, component.seen.noise_spread)(process.parameters) for s in structures)
     return np.subtract(rough, smooth)
