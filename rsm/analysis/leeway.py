@@ -40,7 +40,8 @@ class Leeway:
 
 def usual_loss(knowledge: Knowledge, point: Array) -> float:
     """How far the response at a typical allowed setting is from that at a point, cliffs and disasters aside."""
-    surface, others = main_surface(knowledge.objective), knowledge.space.sample(256, np.random.default_rng(0))
+    surface = main_surface(knowledge.objective.near(point))
+    others = knowledge.space.sample(256, np.random.default_rng(0))
     return float(np.median(np.abs(surface.mean(others) - surface.mean(point[None]))))
 
 

@@ -10,6 +10,7 @@ from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
 from rsm.model.fitting import fit
 from rsm.model.sites import collapse
+from rsm.model.wary import wary
 from rsm.space.space import Space
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
@@ -112,7 +113,7 @@ def test_the_gap_matches_exact_draws_on_a_grid(constrained):
     knowledge = Knowledge(Space(SQUARE), objective, constraints, Failures(x, np.zeros(50, bool)), False)
     point = np.array([0.7, 0.5])
     grid = np.vstack([point, np.dstack(np.mgrid[0:1:31j, 0:1:31j]).reshape(-1, 2)])
-    draws = objective.sample(grid, 2000, rng)
+    draws = wary(objective, point).sample(grid, 2000, rng)
     allowed = constraints[0].model.sample(grid, 2000, rng) >= 0.6 if constrained else True
     regrets = draws[:, 0] - np.where(allowed, draws, np.inf).min(1)
     assert 0.89 < np.mean(regrets <= gap(knowledge, 1, point)) < 0.995  # three standard errors of its 120 draws
@@ -140,3 +141,10 @@ def test_the_summary_says_what_a_constrained_response_is_today(tmp_path, today):
     said = float(text.split("Today's settings give service ")[1].split()[0])
     assert said == pytest.approx(today, abs=0.04)
     assert ("they probably miss the constraints" in text) == (today < 0.5)
+
+
+def test_the_usual_loss_is_that_on_the_answers_side_of_a_cliff():
+    a = np.repeat(np.linspace(0, 1, 30), 2)
+    profit = np.where(a < 0.7, 100 + 20 * a, 0) + np.random.default_rng(0).normal(0, 0.1, len(a))
+    result = rsm.fit({"a": a, "profit": profit}, response="profit", goal="maximize")
+    assert result.usual_loss == pytest.approx(5, rel=0.2)  # half the range is within a quarter of the answer
