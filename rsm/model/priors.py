@@ -60,8 +60,8 @@ EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
 ROUGH_SCALE = 0.3
-"""Half of all surfaces have a rough part that no form has, whose height has Maxwell's density with this scale. That is 0
-at 0, so precise runs rule the part out quickly, where noisy ones cannot (Johnson and Rossell 2010)."""
+"""Half of all surfaces have a rough part that no form has, whose height has Maxwell's density with this scale.
+That is 0 at 0, so precise runs rule the part out quickly, where noisy ones cannot (Johnson and Rossell 2010)."""
 
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""
