@@ -154,6 +154,12 @@ def _grade(model: ModelCheck, extremes_differ: bool) -> str:
     return " ".join(text)
 
 
+def _percent(share: Share) -> str:
+    if not round(share.total, 2):
+        return f"probably none, but up to {share.total_upper:.0%}"
+    return f"{share.total:.0%} ({share.total_lower:.0%} to {share.total_upper:.0%})"
+
+
 def _matters(found: Findings) -> Section:
     """A factor matters if it moves any objective or constrained response, or decides a constraint at the answer."""
     by_response = _affected(found)
@@ -163,8 +169,7 @@ def _matters(found: Findings) -> Section:
 
     def shares(factor: str) -> str:
         each = [
-            f"{share.total:.0%} ({share.total_lower:.0%} to {share.total_upper:.0%})"
-            + f" of {name}" * bool(found.other_sobol)
+            _percent(share) + f" of {name}" * bool(found.other_sobol)
             for name, theirs in by_response.items()
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]

@@ -190,3 +190,10 @@ def test_a_trade_within_the_noise_gets_no_rate():
     table["cost"] = 5 * table["b"] + 0.3 * table["a"] + rng.normal(0, 0.5, 33)
     text = words(rsm.fit(table, {"taste": "maximize", "cost": "minimize"}, where="b == 0.5", factors=["a", "b"]))
     assert "do not show that cost differs along the front" in text and "buys" not in text
+
+
+def test_a_share_that_rounds_to_nothing_is_listed_by_what_it_may_be(result):
+    found = result.findings
+    doubtful = replace(found.sobol["c"], total=0.002, total_lower=0.0, total_upper=0.04)
+    text = " ".join(as_text(replace(found, sobol=found.sobol | {"c": doubtful})).split())
+    assert "c probably none, but up to 4%" in text and "Hardly any" not in text
