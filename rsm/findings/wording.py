@@ -55,7 +55,8 @@ def _ranking(found: Findings, answer: Answer) -> Section:
 
     def figures(each: Ranked) -> str:
         parts = [f"{percent(each.probability_best)} likely best", f"{found.response} {estimate(each, '')}"]
-        parts += [f"{percent(each.feasibility)} likely to meet the constraints"] * (each.feasibility < 1)
+        if answer.constraints:
+            parts.append(f"{percent(each.feasibility)} likely to meet the constraints")
         parts.append(f"run {counted(each.runs, 'time')}" if each.runs else "never run")
         return "Recommended: " * (each.x == answer.x) + "; ".join(parts)
 
@@ -173,9 +174,8 @@ def _matters(found: Findings) -> Section:
             for name, theirs in by_response.items()
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]
-        return "; ".join(
-            each + [f"decides whether {name} is met near the answer" for name in decisive if factor in decisive[name]]
-        )
+        decided = [name for name in decisive if factor in decisive[name]]
+        return "; ".join(each + [f"probably decides whether {name} is met near the answer" for name in decided])
 
     described = {name: shares(name) for name in sorted(found.factors, key=lambda name: -_most(found, name).total)}
     rows = [(name, words) for name, words in described.items() if words]

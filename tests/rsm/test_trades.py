@@ -156,7 +156,7 @@ def test_a_factor_that_decides_feasibility_matters():
     wait = found.optimum.constraints["wait"]
     assert wait.decisive == ["staff", "triage"] and wait.interval[0] < 8 < wait.interval[1] < 8.3
     assert found.other_sobol["wait"]["triage"].total < 0.01 and found.other_models["wait"].r2 > 0.99
-    assert "triage decides whether wait is met" in text and "Hardly any (under 2%): idle." in text
+    assert "triage probably decides whether wait is met" in text and "Hardly any (under 2%): idle." in text
     assert "wait Good." in text and "Expected wait: 8" in text.replace("wait: 7.9", "wait: 8")
     hatched = [
         patch for patch in rsm.plot.slices(result, "staff", figure=Figure()).axes[0].patches if patch.get_hatch()
