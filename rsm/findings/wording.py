@@ -155,7 +155,7 @@ def _grade(model: ModelCheck, extremes_differ: bool) -> str:
     return " ".join(text)
 
 
-def _percent(share: Share) -> str:
+def _share_in_words(share: Share) -> str:
     if not round(share.total, 2):
         return f"probably none, but up to {share.total_upper:.0%}"
     return f"{share.total:.0%} ({share.total_lower:.0%} to {share.total_upper:.0%})"
@@ -170,7 +170,7 @@ def _matters(found: Findings) -> Section:
 
     def shares(factor: str) -> str:
         each = [
-            _percent(share) + f" of {name}" * bool(found.other_sobol)
+            _share_in_words(share) + f" of {name}" * bool(found.other_sobol)
             for name, theirs in by_response.items()
             if (share := theirs[factor]).total_upper >= _MATTERS
         ]

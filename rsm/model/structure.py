@@ -52,7 +52,7 @@ class Covariance:
     """Whether the further parameters give the same covariance when their signs are turned."""
 
     def __init__(self, kernel: Kernel, frame: Frame, parameters: Array) -> None:
-        self._kernel, self._form, self._frame, d = kernel, kernel.form, frame, len(frame.width)
+        self._kernel, self._frame, d = kernel, frame, len(frame.width)
         self.length_scales, self.variance = np.exp(parameters[:d]), float(np.exp(parameters[d]))
         self._extras = parameters[d + 1 : d + 1 + d * len(self.by_factor)].reshape(-1, d)
 
@@ -81,11 +81,11 @@ class Covariance:
 
     def between(self, first: Placed, second: Placed) -> Array:
         """Covariances, (len first, len second)."""
-        return loops.cross(self._form, *first, *second)
+        return loops.cross(self._kernel.form, *first, *second)
 
     def lower_triangle(self, placed: Placed, diagonal: Array) -> Array:
         """The points' covariances with each other, plus ``diagonal``, in Fortran order."""
-        return loops.upper_triangle(self._form, *placed, diagonal).T
+        return loops.upper_triangle(self._kernel.form, *placed, diagonal).T
 
     def spectrum(self, coordinates: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Random frequencies, (coordinates, waves), and each wave's share of the variance."""
@@ -93,7 +93,7 @@ class Covariance:
 
     def gradient(self, points: Array, placed: Placed, weights: Array, by_offset: Array) -> Array:
         """The derivative of ½ Σᵢⱼ wᵢⱼ log Kᵢⱼ + Σ by_offset × offsets by each parameter, given w's lower triangle."""
-        by_coordinate = loops.coordinate_gradient(self._form, placed.coordinates, weights.T)
+        by_coordinate = loops.coordinate_gradient(self._kernel.form, placed.coordinates, weights.T)
         by_log_std = weights.sum(0) + weights.sum(1) - weights.diagonal()
         owners = np.r_[: len(self.length_scales), self._frame.owners]
         by_length = np.bincount(owners, -(by_coordinate * placed.coordinates).sum(1)[: len(owners)])

@@ -12,6 +12,7 @@ from scipy.stats import maxwell
 from rsm.checks import Array
 from rsm.model import loops, priors
 from rsm.model.components import Component
+from rsm.model.edges import EDGE_DRAWS
 from rsm.model.fitting import affordable_draws
 from rsm.model.kernels import Exponential
 from rsm.model.mixture import Mixture
@@ -27,7 +28,6 @@ _ROUGH = Exponential()
 HEIGHTS = np.geomspace(1e-3, 1, 12)  # of the rough part, in units of the sites' spread
 _JUDGES, _JUDGED_SITES = 8, 600  # components and sites that weigh those heights and measure the surprise, in a second
 _FAR_SHARE = 1 / 3  # of the sites: about those that a study runs before it knows where to look
-_MOST_DRAWS = 64  # as many as a step has edges
 
 
 class _Roughened(Covariance):
@@ -84,13 +84,16 @@ def wary(model: Surrogate, point: Array) -> Surrogate:
     assert isinstance(model, Mixture)
     if len(model.sites.x) < 2:  # a lone setting beyond a cliff
         return model
-    rng, count = np.random.default_rng(0), affordable_draws(model.components[0].process, _MOST_DRAWS)
+    rng, count = np.random.default_rng(0), affordable_draws(model.components[0].process, EDGE_DRAWS)
     judges, votes = zip(*model.deal(_JUDGES, rng), strict=True)
     boldness = max(1.0, np.average([surprise(judge.process, point) for judge in judges], weights=votes))
     chances = chances_of_heights(list(judges), np.divide(votes, _JUDGES))
     heights = np.r_[0, HEIGHTS][np.searchsorted(chances.cumsum()[:-1], (rng.permutation(count) + 0.5) / count)]
-    dealt = [component for component, share in model.deal(count, rng) for _ in range(share)]
-    return Mixture([_roughened(c, boldness, height) for c, height in zip(dealt, heights, strict=True)], np.ones(count))
+    components = list[Component]()
+    for component, share in model.deal(count, rng):
+        roughnesses = heights[len(components) :][:share] ** 2 / _variation(component.process)
+        components += [_roughened(component, boldness, roughness) for roughness in roughnesses]
+    return Mixture(components, np.ones(count))
 
 
 def surprise(process: Process, point: Array) -> float:
@@ -137,7 +140,7 @@ def _variation(process: Process) -> float:
     return float(covariances.diagonal().mean() - covariances.mean())
 
 
-def _roughened(component: Component, boldness: float, height: float) -> Component:
+def _roughened(component: Component, boldness: float, roughness: float) -> Component:
     old = component.process
-    structure = RoughStructure.of(old.structure, boldness, height**2 / _variation(old))
+    structure = RoughStructure.of(old.structure, boldness, roughness)
     return Component(component.seen, Process(structure, old.parameters, old.values, old.multiplier, old.stretch))
