@@ -14,7 +14,7 @@ from rsm.checks import check_choice, option
 from rsm.errors import InputError
 from rsm.goals.knowledge import Constraints
 from rsm.goals.optimise import SIGNS
-from rsm.model.sites import check_shared_seeds, collapse
+from rsm.observe.sites import check_shared_seeds, collapse
 from rsm.planning.problem import GOALS
 from rsm.planning.question import checked_constraints, checked_objectives
 from rsm.result import Result

@@ -25,10 +25,10 @@ from rsm.goals.gap import gap
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import CONFIDENT, SIGNS, Optimise
 from rsm.goals.trade import Trade
-from rsm.model.likelihoods.base import Estimate
+from rsm.gp.threads import one_thread
 from rsm.model.regimes.base import main_surface
-from rsm.model.sites import LARGEST, are_at
-from rsm.model.threads import one_thread
+from rsm.observe.likelihoods.base import Estimate
+from rsm.observe.sites import LARGEST, are_at
 from rsm.runs.runs import Runs
 from rsm.space.coding import Setting
 from rsm.space.space import Ranges

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.frame import Frame
-from rsm.model.noise import plain_structure
-from rsm.model.posterior import Posterior
+from rsm.gp import priors
+from rsm.gp.frame import Frame
+from rsm.gp.posterior import Posterior
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Covariance, Structure
+from rsm.gp.trend import Trend
 from rsm.model.regimes.gaps import real_gap
-from rsm.model.sites import collapse, spread_of
-from rsm.model.solvers import Values
-from rsm.model.structure import Covariance, Structure
-from rsm.model.trend import Trend
+from rsm.observe.noise import plain_structure
+from rsm.observe.sites import collapse, spread_of
 from rsm.space.levels import Levels
 
 _MOST_SITES = 1200  # over all blocks: offsets are few, and so many sites give them closely

@@ -8,8 +8,8 @@ from scipy import stats
 from rsm.checks import Array
 from rsm.model.assessment import Assessment
 from rsm.model.regimes.cliff import Cliff
-from rsm.model.sites import SAME, Sites
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sites import SAME, Sites
 from rsm.space.space import Space
 
 _BY_CHANCE, _SHUFFLES = 0.01, 1000

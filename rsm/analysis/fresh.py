@@ -7,7 +7,7 @@ import numpy as np
 from rsm.analysis.models import Fresh, Models
 from rsm.analysis.optimum import Recommendation
 from rsm.errors import InputError
-from rsm.model.sites import group
+from rsm.observe.sites import group
 from rsm.runs.runs import Run, Runs
 
 _ROUNDED = 1e-3  # of a range: how far a spreadsheet's rounding may take a setting over a bound or a rule

@@ -8,8 +8,8 @@ import xarray as xr
 from rsm.analysis.grids import by_setting, labelled
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
-from rsm.model.sites import LARGEST, group
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sites import LARGEST, group
 from rsm.runs.runs import Runs
 
 ENDS = "", "_lower", "_upper"

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rsm.analysis.optimum import Comparison, Recommendation
-from rsm.model.likelihoods.base import TAIL
-from rsm.model.sites import LARGEST, spread_of
 from rsm.model.surrogate import Surrogate
+from rsm.observe.likelihoods.base import TAIL
+from rsm.observe.sites import LARGEST, spread_of
 from rsm.space.coding import Setting
 from rsm.space.space import Space
 

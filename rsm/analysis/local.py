@@ -13,10 +13,10 @@ from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers
 from rsm.errors import InputError
 from rsm.goals.optimise import SIGNS
+from rsm.gp.trend import polynomial
 from rsm.model.assessment import explained
-from rsm.model.sites import SAME
 from rsm.model.surrogate import Surrogate
-from rsm.model.trend import polynomial
+from rsm.observe.sites import SAME
 from rsm.space.sampling import inside, sobol_points
 from rsm.space.space import Space
 

@@ -17,7 +17,7 @@ from rsm.goals.knowledge import Constraint, Constraints, Knowledge
 from rsm.model.failures import Failures
 from rsm.model.kriging import Kriging
 from rsm.model.regimes.base import beyond_any_gap
-from rsm.model.sites import LARGEST, collapse, group
+from rsm.observe.sites import LARGEST, collapse, group
 from rsm.runs.runs import Run, Runs
 from rsm.space.coding import Setting
 

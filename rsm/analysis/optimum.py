@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from rsm.checks import Array
 from rsm.goals.optimise import PROBABLE
-from rsm.model.sites import Sites
+from rsm.observe.sites import Sites
 from rsm.space.coding import Setting
 from rsm.space.levels import unfolded
 

@@ -11,8 +11,8 @@ from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
 from rsm.checks import Array, as_numbers, as_runs, by_name
 from rsm.errors import InputError
+from rsm.gp.trend import independent_terms, polynomial
 from rsm.model.assessment import explained, sum_of_squares
-from rsm.model.trend import independent_terms, polynomial
 
 _NO_ROOM = 1e-10  # 1 − leverage at which a run alone decides a term, and cannot be left out
 _ROUNDING = 1e-20  # of the sum of squares: replicates that scatter less are identical

@@ -11,7 +11,7 @@ from rsm.errors import InputError
 from rsm.goals.gap import likely_rivals, losses_of_draws
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import Optimise
-from rsm.model.sites import are_at, group
+from rsm.observe.sites import are_at, group
 from rsm.space.search import Lines
 
 _DRAWS = 4000  # gives a probability to within a point

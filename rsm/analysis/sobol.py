@@ -5,8 +5,8 @@ import xarray as xr
 from scipy.stats import sobol_indices
 
 from rsm.checks import Array
-from rsm.model.sites import spread_of
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sites import spread_of
 from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
 

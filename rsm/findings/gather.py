@@ -35,8 +35,8 @@ from rsm.goals.dominance import knee, landmarks
 from rsm.goals.optimise import PROBABLE
 from rsm.goals.trade import Trade
 from rsm.model.regimes.base import Regimes, main_surface
-from rsm.model.sites import are_at
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sites import are_at
 from rsm.runs.runs import EARLIER, Run, Runs
 from rsm.space.search import Lines
 

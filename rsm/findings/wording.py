@@ -11,7 +11,7 @@ from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked,
 from rsm.findings.phrases import Section, counted, estimate, listed, number, percent, shown
 from rsm.findings.trade import trade_section
 from rsm.goals.optimise import CONFIDENT
-from rsm.model.sites import MAX_SHARED_SITES
+from rsm.observe.sites import MAX_SHARED_SITES
 from rsm.space.factors import Choice, Factor
 
 _CONTENDS, _MOST_RANKED = 0.01, 8  # the probability of being best from which a setting is listed, and how many are

@@ -7,8 +7,8 @@ from rsm.checks import Array
 from rsm.goals.goal import Rank
 from rsm.goals.knowledge import Knowledge, Outlook, Prospects
 from rsm.goals.optimise import Optimise
-from rsm.model.links import normal_improvement
 from rsm.model.surrogate import Surrogate
+from rsm.observe.links import normal_improvement
 from rsm.space.design import design_size, even_parts, simplex
 from rsm.space.sampling import cloud, short_of_bounds
 from rsm.space.search import Lines

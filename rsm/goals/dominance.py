@@ -6,7 +6,7 @@ import moocore
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.links import normal_improvement
+from rsm.observe.links import normal_improvement
 
 _BEYOND = 0.1  # of the front's extent: how far past its ends a hypervolume is measured, so that they count too
 _UNPROVEN, _DEAR = 0.5, 0.03  # standard deviations that a gain must pass, if it costs this share of the front's extent

@@ -8,7 +8,7 @@ from rsm.checks import Array
 from rsm.goals.goal import Goal, Rank
 from rsm.goals.knowledge import Knowledge, Prospects
 from rsm.model.assessment import assess
-from rsm.model.sites import enough_sites
+from rsm.observe.sites import enough_sites
 from rsm.space.search import survey_size
 
 CRITERIA = ("integrated", "error")

@@ -7,7 +7,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge, Prospects
-from rsm.model.likelihoods.base import Estimate
+from rsm.observe.likelihoods.base import Estimate
 
 Rank = Callable[[Array], Array]
 """Gives some points and the sites, in descending order of what a run there is worth."""

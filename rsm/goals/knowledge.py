@@ -9,9 +9,9 @@ from scipy.special import ndtri, stdtr
 
 from rsm.checks import Array
 from rsm.model.failures import Failures
-from rsm.model.likelihoods.quasi import Skewed
 from rsm.model.regimes.base import main_surface
 from rsm.model.surrogate import Bounds, Surrogate
+from rsm.observe.likelihoods.quasi import Skewed
 from rsm.space.sampling import inside
 from rsm.space.space import Space
 

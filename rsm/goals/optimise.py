@@ -8,8 +8,8 @@ from rsm.checks import Array
 from rsm.goals.gap import gap
 from rsm.goals.goal import Goal, Rank
 from rsm.goals.knowledge import Knowledge, Outlook, Prospects
-from rsm.model.likelihoods.base import Estimate
-from rsm.model.sites import enough_sites
+from rsm.observe.likelihoods.base import Estimate
+from rsm.observe.sites import enough_sites
 from rsm.space.levels import unfolded
 from rsm.space.sampling import apart, inside
 from rsm.space.search import search, survey_size

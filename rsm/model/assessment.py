@@ -8,9 +8,9 @@ from scipy.special import ndtr, ndtri
 from rsm.checks import Array
 from rsm.model.components import Component, average
 from rsm.model.regimes.base import main_surface
-from rsm.model.sharing import inverse
-from rsm.model.sites import root_mean_square
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sharing import inverse
+from rsm.observe.sites import root_mean_square
 
 _SMALLEST_TAIL = 1e-15  # as close to 1 as a probability can be told from it
 

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from rsm.checks import Array
-from rsm.model.candidates import Candidate
-from rsm.model.posterior import Posterior
+from rsm.gp.posterior import Posterior
+from rsm.model.forms import Candidate
 from rsm.model.samplers import SAMPLERS
 
 RHAT, ESS = 1.05, 100

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from rsm.checks import Array
-from rsm.model.likelihoods.base import Observations
-from rsm.model.process import Process
+from rsm.gp.process import Process
 from rsm.model.surrogate import Belief, Bounds
+from rsm.observe.likelihoods.base import Observations
 
 _QUIET = 1e-9  # the least noise, as a share of the process variance, so that a repeated exact run gains nothing
 _KNOWN, _ON_THE_BOUND = 1e-7, 1e-3  # a latent variance that counts as none, and how near a bound then counts as on it

@@ -5,11 +5,11 @@ from scipy.spatial import KDTree
 from scipy.special import bdtrc, ndtr
 
 from rsm.checks import Array
-from rsm.model.frame import Frame
-from rsm.model.noise import plain_structure
-from rsm.model.posterior import Posterior
-from rsm.model.sites import group
-from rsm.model.solvers import Values
+from rsm.gp.frame import Frame
+from rsm.gp.posterior import Posterior
+from rsm.gp.solvers import Values
+from rsm.observe.noise import plain_structure
+from rsm.observe.sites import group
 from rsm.space.levels import Levels
 
 _MARGIN = 0.1  # a failure rate this much above the safest sites' counts as failing often

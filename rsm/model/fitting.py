@@ -6,22 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsm.model.candidates import Candidate, Family, Options, weigh
+from rsm.gp.edges import EDGE_DRAWS
+from rsm.gp.process import Process
 from rsm.model.chains import Chains, Joint, run_chains, slots
 from rsm.model.components import Component
-from rsm.model.edges import EDGE_DRAWS
-from rsm.model.likelihoods.base import Likelihood, guide_structure
-from rsm.model.likelihoods.choice import choose, choose_plain
-from rsm.model.likelihoods.seeds import observe
+from rsm.model.forms import Candidate, Family, Options, weigh
 from rsm.model.mixture import Form, Mixture
-from rsm.model.process import Process
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.cliff import Cliff, Stray
 from rsm.model.regimes.gaps import kind_of, real_gap
 from rsm.model.regimes.hazard import Hazard, SteadyHazard
-from rsm.model.sites import Sites
 from rsm.model.stretch import Stretch
 from rsm.model.surrogate import Surrogate
+from rsm.observe.likelihoods.base import Likelihood, guide_structure
+from rsm.observe.likelihoods.choice import choose, choose_plain
+from rsm.observe.seeds import observe
+from rsm.observe.sites import Sites
 
 REGIMES: dict[str, type[Regimes]] = {kind.name: kind for kind in (Cliff, Stray, Hazard, SteadyHazard)}
 

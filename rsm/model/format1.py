@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from rsm.checks import Array
-from rsm.model.trend import TRENDS, Trend
+from rsm.gp.trend import TRENDS, Trend
 
 
 def migrate(model: dict[str, Any], stored: xr.Dataset) -> dict[str, Any]:

@@ -12,18 +12,18 @@ from scipy import differentiate
 
 from rsm.checks import Array, as_numbers, as_runs, by_name, check_choice, check_count
 from rsm.errors import InputError
+from rsm.gp.kernels import KERNELS
+from rsm.gp.threads import one_thread
+from rsm.gp.trend import TRENDS
 from rsm.model import storage
 from rsm.model.assessment import Assessment, assess, explained
-from rsm.model.candidates import Options
 from rsm.model.chains import Chains, Diagnostics, diagnose
 from rsm.model.fitting import Effort, fit
-from rsm.model.kernels import KERNELS
+from rsm.model.forms import Options
 from rsm.model.regimes.base import main_surface
 from rsm.model.samplers import SAMPLERS
-from rsm.model.sites import Sites, check_shared_seeds, collapse
 from rsm.model.surrogate import Surrogate
-from rsm.model.threads import one_thread
-from rsm.model.trend import TRENDS
+from rsm.observe.sites import Sites, check_shared_seeds, collapse
 from rsm.space.coding import Factors
 from rsm.space.space import Space
 

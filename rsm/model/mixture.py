@@ -10,18 +10,18 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 from rsm.checks import Array
+from rsm.gp.process import Process
+from rsm.gp.steps import redrawn
+from rsm.gp.structure import Structure
 from rsm.model.chains import Chains
 from rsm.model.components import Component, MixedBelief, average, run_noises
-from rsm.model.likelihoods.base import Background, Estimate, Observations
-from rsm.model.likelihoods.seeds import observe
-from rsm.model.links import Identity
-from rsm.model.process import Process
 from rsm.model.regimes.gaps import wide_gaps
-from rsm.model.sites import Sites, root_mean_square
-from rsm.model.steps import redrawn
 from rsm.model.stretch import Stretch
-from rsm.model.structure import Structure
 from rsm.model.surrogate import Bounds, Path, Surrogate
+from rsm.observe.likelihoods.base import Background, Estimate, Observations
+from rsm.observe.links import Identity
+from rsm.observe.seeds import observe
+from rsm.observe.sites import Sites, root_mean_square
 from rsm.space.levels import unfolded
 
 _OUTGROWN = 3  # times the range of the site means, or the widest gap, with which the parameters were tuned

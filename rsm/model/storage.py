@@ -14,27 +14,27 @@ import numpy as np
 import xarray as xr
 
 from rsm.errors import InputError
+from rsm.gp.edges import Steps
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import KERNELS
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import GEOMETRIES, Structure
+from rsm.gp.trend import Trend
 from rsm.model import format1
 from rsm.model.chains import Chains
-from rsm.model.edges import Steps
 from rsm.model.fitting import REGIMES, from_chains
-from rsm.model.frame import Frame
-from rsm.model.kernels import KERNELS
-from rsm.model.likelihoods.base import Likelihood, Observations
-from rsm.model.likelihoods.choice import LIKELIHOODS
-from rsm.model.links import LINKS
 from rsm.model.mixture import Form, Mixture
-from rsm.model.noise import Noise
-from rsm.model.process import Process
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.gaps import Gap
-from rsm.model.sharing import Pooling, Sharing
-from rsm.model.sites import Sites
-from rsm.model.solvers import Values
 from rsm.model.stretch import Stretch
-from rsm.model.structure import GEOMETRIES, Structure
 from rsm.model.surrogate import Surrogate
-from rsm.model.trend import Trend
+from rsm.observe.likelihoods.base import Likelihood, Observations
+from rsm.observe.likelihoods.choice import LIKELIHOODS
+from rsm.observe.links import LINKS
+from rsm.observe.noise import Noise
+from rsm.observe.sharing import Pooling, Sharing
+from rsm.observe.sites import Sites
 from rsm.space.coding import declarations
 from rsm.space.levels import Levels
 from rsm.space.space import Space

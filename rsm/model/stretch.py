@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.noise import Noise, smooth
-from rsm.model.process import Process
+from rsm.gp.process import Process
+from rsm.observe.noise import Noise, smooth
 
 _LEAST_FREEDOM = 5  # half degrees of freedom in all, below which the errors are noise and say nothing of the model
 _LEAST_SQUARE = 1e-3  # an error smaller than this is luck, and its logarithm would mislead

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.likelihoods.base import Estimate
-from rsm.model.sites import Sites
+from rsm.observe.likelihoods.base import Estimate
+from rsm.observe.sites import Sites
 
 _NEGLIGIBLE = 1e-3  # of the spread between sites
 

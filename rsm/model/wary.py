@@ -10,17 +10,17 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import maxwell
 
 from rsm.checks import Array
-from rsm.model import loops, priors
+from rsm.gp import loops, priors
+from rsm.gp.edges import EDGE_DRAWS
+from rsm.gp.kernels import Exponential
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Covariance, Placed, Structure
 from rsm.model.components import Component
-from rsm.model.edges import EDGE_DRAWS
 from rsm.model.fitting import affordable_draws
-from rsm.model.kernels import Exponential
 from rsm.model.mixture import Mixture
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
 from rsm.model.regimes.base import Regimes
-from rsm.model.solvers import Values
-from rsm.model.structure import Covariance, Placed, Structure
 from rsm.model.surrogate import Surrogate
 from rsm.space.levels import unfolded
 

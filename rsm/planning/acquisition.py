@@ -5,7 +5,7 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Knowledge, Prospects
-from rsm.model.sites import group
+from rsm.observe.sites import group
 from rsm.planning.problem import Problem
 from rsm.planning.seeds import Batch
 from rsm.planning.survey import Survey

@@ -8,7 +8,7 @@ from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import FEWEST_CONFIRMED
 from rsm.goals.trade import Trade
-from rsm.model.sites import group
+from rsm.observe.sites import group
 from rsm.planning.history import History, Round
 from rsm.planning.problem import Problem
 from rsm.planning.seeds import Batch, batched

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.sites import MAX_SHARED_SITES, enough_sites, group
+from rsm.observe.sites import MAX_SHARED_SITES, enough_sites, group
 from rsm.planning.problem import Problem
 from rsm.space.coding import Setting
 from rsm.space.design import design_size, is_exact

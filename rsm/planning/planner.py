@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rsm.model.sites import MAX_SITES, collapse
-from rsm.model.threads import one_thread
+from rsm.gp.threads import one_thread
+from rsm.observe.sites import MAX_SITES, collapse
 from rsm.planning.acquisition import choose
 from rsm.planning.confirmation import baseline_runs, baseline_seeds, confirm, confirm_front
 from rsm.planning.history import History, Round

@@ -10,9 +10,9 @@ from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
 from rsm.model.fitting import AUTOMATIC, STURDY, Effort, fit
-from rsm.model.sharing import same_seed
-from rsm.model.sites import SAME, Sites, collapse, group
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sharing import same_seed
+from rsm.observe.sites import SAME, Sites, collapse, group
 from rsm.planning.history import History
 from rsm.planning.pilot import PILOT_ROUNDS
 from rsm.planning.problem import Problem

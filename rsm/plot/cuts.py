@@ -11,8 +11,8 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.goals.optimise import PROBABLE
 from rsm.model.kriging import Kriging
-from rsm.model.sites import SAME
 from rsm.model.surrogate import Surrogate
+from rsm.observe.sites import SAME
 from rsm.plot import style
 
 

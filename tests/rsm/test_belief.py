@@ -8,12 +8,12 @@ from scipy.special import ndtr
 
 from rsm.goals.knowledge import Constraint, Outlook
 from rsm.goals.optimise import Optimise
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
 from rsm.model.components import Component
 from rsm.model.fitting import fit
 from rsm.model.mixture import Mixture
-from rsm.model.process import Process
-from rsm.model.sites import collapse
-from rsm.model.solvers import Values
+from rsm.observe.sites import collapse
 
 POINTS = np.random.default_rng(1).random((12, 2))
 DRAWS = 40_000

@@ -9,12 +9,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import rsm
-from rsm.model.frame import Frame
-from rsm.model.kernels import KERNELS
-from rsm.model.posterior import Posterior
-from rsm.model.solvers import Values
-from rsm.model.structure import GEOMETRIES, Structure
-from rsm.model.trend import Trend
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import KERNELS
+from rsm.gp.posterior import Posterior
+from rsm.gp.solvers import Values
+from rsm.gp.structure import GEOMETRIES, Structure
+from rsm.gp.trend import Trend
 
 ODD = ["<script>alert(1)</script>", "=1+1", "--help", r"$\frac{a$", "{seed}", "NA"]
 

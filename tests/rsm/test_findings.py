@@ -19,7 +19,7 @@ from rsm.analysis.evidence import chance_of_pattern
 from rsm.analysis.leeway import Leeway
 from rsm.findings.phrases import roundest
 from rsm.findings.wording import as_text
-from rsm.model.sites import collapse
+from rsm.observe.sites import collapse
 from rsm.space.classical import classical_design
 from rsm.space.space import Space
 

@@ -9,8 +9,8 @@ from rsm.goals.gap import gap
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
 from rsm.model.fitting import fit
-from rsm.model.sites import collapse
 from rsm.model.wary import wary
+from rsm.observe.sites import collapse
 from rsm.space.space import Space
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}

@@ -4,7 +4,7 @@ import pytest
 import xarray as xr
 
 import rsm
-from rsm.model.sites import MAX_SITES
+from rsm.observe.sites import MAX_SITES
 
 POINTS = np.random.default_rng(9).random((200, 2))
 

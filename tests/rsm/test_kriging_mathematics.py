@@ -5,22 +5,22 @@ import pytest
 from scipy import stats
 from scipy.optimize import approx_fprime
 
-from rsm.model import solvers
-from rsm.model.candidates import Options, first_candidate, weigh
+from rsm.gp import solvers
+from rsm.gp.kernels import KERNELS
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import GEOMETRIES as EVERY_GEOMETRY
+from rsm.gp.structure import Frame, Structure
+from rsm.gp.trend import Trend
 from rsm.model.chains import Joint, diagnose, run_chains
-from rsm.model.kernels import KERNELS
-from rsm.model.likelihoods.base import Observations
-from rsm.model.likelihoods.normal import Normal
-from rsm.model.links import Identity
-from rsm.model.noise import Noise, plain_structure
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
+from rsm.model.forms import Options, first_candidate, weigh
 from rsm.model.samplers import SAMPLERS
-from rsm.model.sites import collapse
-from rsm.model.solvers import Values
-from rsm.model.structure import GEOMETRIES as EVERY_GEOMETRY
-from rsm.model.structure import Frame, Structure
-from rsm.model.trend import Trend
+from rsm.observe.likelihoods.base import Observations
+from rsm.observe.likelihoods.normal import Normal
+from rsm.observe.links import Identity
+from rsm.observe.noise import Noise, plain_structure
+from rsm.observe.sites import collapse
 
 GEOMETRIES = {name: kind for name, kind in EVERY_GEOMETRY.items() if name != "grouped"}  # see test_choices.py
 CUBE = Frame(np.full(2, 0.5), np.ones(2))

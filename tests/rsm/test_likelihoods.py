@@ -6,12 +6,12 @@ from scipy import stats
 from scipy.integrate import quad
 
 from rsm.model.fitting import fit
-from rsm.model.likelihoods.base import Background
-from rsm.model.likelihoods.binary import Binary, Side
-from rsm.model.likelihoods.normal import Normal
-from rsm.model.likelihoods.quasi import Share, Skewed
-from rsm.model.links import Identity, Log, Probit, Softplus
-from rsm.model.sites import collapse
+from rsm.observe.likelihoods.base import Background
+from rsm.observe.likelihoods.binary import Binary, Side
+from rsm.observe.likelihoods.normal import Normal
+from rsm.observe.likelihoods.quasi import Share, Skewed
+from rsm.observe.links import Identity, Log, Probit, Softplus
+from rsm.observe.sites import collapse
 
 LINKS = [
     Identity(centre=3, scale=2),

@@ -6,17 +6,17 @@ import pytest
 import rsm
 from rsm.goals.descent import Descend
 from rsm.goals.knowledge import Knowledge
+from rsm.gp.process import Process
 from rsm.model.components import Component
 from rsm.model.failures import Failures
 from rsm.model.fitting import STURDY, fit
-from rsm.model.likelihoods.base import Observations
-from rsm.model.likelihoods.normal import Normal
-from rsm.model.links import Identity
 from rsm.model.mixture import Mixture
-from rsm.model.noise import Noise, plain_structure
-from rsm.model.process import Process
-from rsm.model.sharing import Pooling, Sharing
-from rsm.model.sites import collapse
+from rsm.observe.likelihoods.base import Observations
+from rsm.observe.likelihoods.normal import Normal
+from rsm.observe.links import Identity
+from rsm.observe.noise import Noise, plain_structure
+from rsm.observe.sharing import Pooling, Sharing
+from rsm.observe.sites import collapse
 from rsm.space.design import simplex
 from rsm.space.sampling import short_of_bounds
 from rsm.space.space import Space

@@ -10,19 +10,19 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 import rsm
+from rsm.gp.kernels import KERNELS
+from rsm.gp.process import Process
+from rsm.gp.structure import Frame, Structure
+from rsm.gp.trend import Trend
 from rsm.model.components import Component, View
-from rsm.model.kernels import KERNELS
-from rsm.model.likelihoods.base import Observations
-from rsm.model.likelihoods.normal import Normal
-from rsm.model.likelihoods.seeds import _RunPosterior
-from rsm.model.links import Identity
-from rsm.model.noise import Noise
-from rsm.model.process import Process
 from rsm.model.regimes.base import main_surface
-from rsm.model.sharing import Pooling, Sharing
-from rsm.model.sites import collapse
-from rsm.model.structure import Frame, Structure
-from rsm.model.trend import Trend
+from rsm.observe.likelihoods.base import Observations
+from rsm.observe.likelihoods.normal import Normal
+from rsm.observe.links import Identity
+from rsm.observe.noise import Noise
+from rsm.observe.seeds import _RunPosterior
+from rsm.observe.sharing import Pooling, Sharing
+from rsm.observe.sites import collapse
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 SHARING = Sharing(offset=0.5, varying=0.4, length=0.7, power=1.3)

@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import rsm
-from rsm.model import loops, priors
-from rsm.model.edges import draw_edges
-from rsm.model.frame import Frame
+from rsm.gp import loops, priors
+from rsm.gp.edges import draw_edges
+from rsm.gp.frame import Frame
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 POINTS = np.random.default_rng(9).random((400, 2))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import rsm
 from rsm.goals import dominance
-from rsm.model.links import normal_improvement
+from rsm.observe.links import normal_improvement
 
 UNIT = (0, 1)
 BOTH = {"f": "minimize", "g": "minimize"}

@@ -7,12 +7,12 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 import rsm
-from rsm.model import priors
-from rsm.model.candidates import Options
+from rsm.gp import priors
+from rsm.gp.process import Process
 from rsm.model.fitting import fit
-from rsm.model.process import Process
-from rsm.model.sites import collapse
+from rsm.model.forms import Options
 from rsm.model.wary import HEIGHTS, RoughStructure, chances_of_heights, surprise, wary
+from rsm.observe.sites import collapse
 
 ONE_FORM = Options(kernel="gaussian", link="identity", trend="constant", even=True)
 POINTS = np.array([[0.3, 0.6], [0.32, 0.6], [0.9, 0.1], [0.5, 0.5]])

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.special import ndtri
 
 from rsm.checks import Array
-from rsm.model.likelihoods.base import TAIL, Estimate
-from rsm.model.likelihoods.binary import Binary, exact_interval
 from rsm.model.mixture import Mixture
 from rsm.model.regimes.gaps import Gap, kind_of, wide_gaps
-from rsm.model.sites import Sites
 from rsm.model.surrogate import Path, Surrogate
+from rsm.observe.likelihoods.base import TAIL, Estimate
+from rsm.observe.likelihoods.binary import Binary, exact_interval
+from rsm.observe.sites import Sites
 
 _CHECKED = 2  # far sites that must repeat themselves before a cliff is taken for one
 

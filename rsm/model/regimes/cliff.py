@@ -8,11 +8,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rsm.checks import Array
-from rsm.model.likelihoods.binary import Side
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.gaps import Gap
-from rsm.model.sites import SAME, Sites
 from rsm.model.surrogate import Belief, Bounds, Surrogate
+from rsm.observe.likelihoods.binary import Side
+from rsm.observe.sites import SAME, Sites
 
 _FAR = (0.5, None)  # the bounds on a switch's response that mean the far side
 _BESIDE_STRAY = 0.25  # the chance of its side, from which a point counts as beside a wild run

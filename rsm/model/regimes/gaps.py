@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model.candidates import first_candidate
 from rsm.model.failures import Failures
-from rsm.model.likelihoods.normal import Exact, Normal
-from rsm.model.noise import plain_structure
-from rsm.model.sites import Sites
+from rsm.model.forms import first_candidate
+from rsm.observe.likelihoods.normal import Exact, Normal
+from rsm.observe.noise import plain_structure
+from rsm.observe.sites import Sites
 
 _FEWEST_SITES = 5  # on one side of a gap, for their range to be a yardstick
 _FEWEST_DISASTERS = 3  # lone runs, to tell that they strike anywhere

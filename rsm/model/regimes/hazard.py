@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import ndtr
 
 from rsm.checks import Array
-from rsm.model.likelihoods.binary import Binary
-from rsm.model.links import normal_improvement
 from rsm.model.regimes.base import Regimes
 from rsm.model.regimes.gaps import Gap
-from rsm.model.sites import Sites
 from rsm.model.surrogate import Belief, Bounds
+from rsm.observe.likelihoods.binary import Binary
+from rsm.observe.links import normal_improvement
+from rsm.observe.sites import Sites
 
 
 @dataclass(frozen=True)

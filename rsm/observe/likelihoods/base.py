@@ -8,17 +8,17 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from rsm.checks import Array
-from rsm.model.frame import Frame
-from rsm.model.kernels import KERNELS
-from rsm.model.links import Link
-from rsm.model.noise import Noise
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.sharing import Sharing
-from rsm.model.sites import Sites, spread_of
-from rsm.model.solvers import Values
-from rsm.model.structure import Structure, Warped
-from rsm.model.trend import Trend
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import KERNELS
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Structure, Warped
+from rsm.gp.trend import Trend
+from rsm.observe.links import Link
+from rsm.observe.noise import Noise
+from rsm.observe.sharing import Sharing
+from rsm.observe.sites import Sites, spread_of
 from rsm.space.space import FEW_FACTORS
 
 TAIL = 0.025

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rsm.checks import Array
-from rsm.model.sites import Sites
-from rsm.model.solvers import Values, inverse_from_root
+from rsm.gp.solvers import Values, inverse_from_root
+from rsm.observe.sites import Sites
 from rsm.space.levels import Levels, unfolded
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_expit, ndtr, ndtri, owens_t
 
 from rsm.checks import Array
-from rsm.model.sites import LARGEST, root_mean_square
+from rsm.observe.sites import LARGEST, root_mean_square
 
 _LARGEST_EXPONENT = float(np.log(LARGEST))
 _KNEE = 2.0  # times the largest mean

@@ -6,13 +6,21 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
-from rsm.model.likelihoods.binary import Binary
-from rsm.model.links import Identity, Link, Log, Probit, Softplus
-from rsm.model.noise import Noise, smooth
-from rsm.model.sites import Sites, spread_of
-from rsm.model.solvers import Values
+from rsm.gp import priors
+from rsm.gp.solvers import Values
+from rsm.observe.likelihoods.base import (
+    TAIL,
+    Background,
+    Estimate,
+    Likelihood,
+    Observations,
+    guide_structure,
+    t_interval,
+)
+from rsm.observe.likelihoods.binary import Binary
+from rsm.observe.links import Identity, Link, Log, Probit, Softplus
+from rsm.observe.noise import Noise, smooth
+from rsm.observe.sites import Sites, spread_of
 
 _RESOLUTION = 1e-12  # of the values' size: differences below this are rounding
 _NARROW = 1.05  # over a smaller ratio of means, a logarithm is as straight as no link

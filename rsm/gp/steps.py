@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from rsm.model.edges import Steps, draw_edges
-from rsm.model.process import Process
-from rsm.model.solvers import Direct
+from rsm.gp.edges import Steps, draw_edges
+from rsm.gp.process import Process
+from rsm.gp.solvers import Direct
 
 _LEAST_NOISE = 1e-7  # of the sites' variance. Without noise, rounding would swamp the differences between edges
 

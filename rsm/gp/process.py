@@ -8,8 +8,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rsm.checks import Array
-from rsm.model.solvers import JITTER, Direct, Values, solve
-from rsm.model.structure import Placed, Structure
+from rsm.gp.solvers import JITTER, Direct, Values, solve
+from rsm.gp.structure import Placed, Structure
 
 LEAST_VARIANCE = 1e-3 * JITTER  # of the process variance: rounding could otherwise make a variance negative
 _FEATURES = 256  # waves in one draw of the surface; each draw has its own, so their errors average out

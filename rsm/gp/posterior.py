@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from scipy.sparse.csgraph import connected_components
 
 from rsm.checks import Array
-from rsm.model.process import Process
-from rsm.model.solvers import FLOOR, Direct, Factors, Values
-from rsm.model.structure import Covariance, Structure
+from rsm.gp.process import Process
+from rsm.gp.solvers import FLOOR, Direct, Factors, Values
+from rsm.gp.structure import Covariance, Structure
 
 _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
 _IMPOSSIBLE = -1e20  # L-BFGS-B steps back from a finite density, but not from an infinite one

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import exprel
 
 from rsm.checks import Array
-from rsm.model import loops, priors
-from rsm.model.edges import Steps
-from rsm.model.frame import Frame
-from rsm.model.kernels import Kernel
-from rsm.model.trend import Trend
+from rsm.gp import loops, priors
+from rsm.gp.edges import Steps
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import Kernel
+from rsm.gp.trend import Trend
 
 _FARTHEST = 0.75  # extents from the centre, beyond which a process grows no more uneven
 _STEP = 1e-4  # for the derivative of a bend

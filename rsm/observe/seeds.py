@@ -11,15 +11,15 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.likelihoods.base import Likelihood, Observations, guide_structure
-from rsm.model.links import Link
-from rsm.model.noise import Noise, smooth
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.sharing import Pooling, Sharing
-from rsm.model.sites import Sites
-from rsm.model.solvers import Values
+from rsm.gp import priors
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.observe.likelihoods.base import Likelihood, Observations, guide_structure
+from rsm.observe.links import Link
+from rsm.observe.noise import Noise, smooth
+from rsm.observe.sharing import Pooling, Sharing
+from rsm.observe.sites import Sites
 from rsm.space.levels import unfolded
 
 _MOST_RUNS = 300  # from which the sharing is learned

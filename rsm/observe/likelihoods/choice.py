@@ -4,13 +4,13 @@ import numpy as np
 from scipy.stats import skew
 
 from rsm.checks import Array
-from rsm.model.likelihoods.base import Likelihood, Observations
-from rsm.model.likelihoods.binary import Binary, Side
-from rsm.model.likelihoods.normal import Exact, Normal
-from rsm.model.likelihoods.quasi import Share, Skewed
-from rsm.model.links import Identity
-from rsm.model.noise import plain_structure
-from rsm.model.sites import Sites
+from rsm.observe.likelihoods.base import Likelihood, Observations
+from rsm.observe.likelihoods.binary import Binary, Side
+from rsm.observe.likelihoods.normal import Exact, Normal
+from rsm.observe.likelihoods.quasi import Share, Skewed
+from rsm.observe.links import Identity
+from rsm.observe.noise import plain_structure
+from rsm.observe.sites import Sites
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {kind.name: kind for kind in (Exact, Normal, Skewed, Share, Binary, Side)}
 

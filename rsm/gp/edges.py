@@ -7,8 +7,8 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp, ndtr, softmax
 
 from rsm.checks import Array
-from rsm.model import loops, priors
-from rsm.model.frame import Frame
+from rsm.gp import loops, priors
+from rsm.gp.frame import Frame
 
 EDGE_DRAWS = 64
 """Of each edge. A setting that is on the good side of them all has about one chance in so many of being beyond it."""

@@ -7,13 +7,13 @@ from scipy.spatial import KDTree
 from scipy.special import digamma, polygamma
 
 from rsm.checks import Array
-from rsm.model.frame import Frame
-from rsm.model.kernels import KERNELS
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.solvers import Values
-from rsm.model.structure import Structure
-from rsm.model.trend import Trend
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import KERNELS
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Structure
+from rsm.gp.trend import Trend
 from rsm.space.levels import Levels, unfolded
 
 _NEWTON_STEPS = 4

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model.frame import Frame
+from rsm.gp.frame import Frame
 from rsm.space.levels import Levels
 from rsm.space.sampling import inside
 

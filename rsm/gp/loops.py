@@ -1,7 +1,7 @@
 """The compiled loops under every kernel. All of the package's compiled code is here, so its cache cannot go stale.
 
 Points come divided by the length scales, one row for each factor: (d, n). ``form`` holds a kernel's coefficients, as
-`rsm.model.kernels.Kernel` describes them.
+`rsm.gp.kernels.Kernel` describes them.
 """
 
 import contextlib

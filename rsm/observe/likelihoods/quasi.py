@@ -13,15 +13,23 @@ from scipy.optimize.elementwise import find_root
 from scipy.special import exprel, ndtri, xlogy
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
-from rsm.model.links import Link, Log, Probit, Softplus
-from rsm.model.noise import Noise, smooth
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.sites import Sites, spread_of
-from rsm.model.solvers import Values
-from rsm.model.structure import Structure
+from rsm.gp import priors
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Structure
+from rsm.observe.likelihoods.base import (
+    TAIL,
+    Background,
+    Estimate,
+    Likelihood,
+    Observations,
+    guide_structure,
+    t_interval,
+)
+from rsm.observe.links import Link, Log, Probit, Softplus
+from rsm.observe.noise import Noise, smooth
+from rsm.observe.sites import Sites, spread_of
 
 _TURNS = 3  # between the dispersion, the parameters and the values
 _MOST_STEPS, _SETTLED = 12, 0.02  # of reweighting, and the posterior standard deviations that a site may still move

@@ -10,17 +10,17 @@ from scipy.special import softmax
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model import priors
-from rsm.model.frame import Frame
-from rsm.model.kernels import KERNELS, Kernel, Matern32
-from rsm.model.likelihoods.base import Likelihood, Observations, guide_structure
-from rsm.model.likelihoods.seeds import observe
-from rsm.model.links import Identity, Link, Log
-from rsm.model.posterior import Posterior
-from rsm.model.sites import Sites
-from rsm.model.steps import one_more, redrawn
-from rsm.model.structure import Covariance, Grouped, Slanted, Structure, Uneven, Warped
-from rsm.model.trend import MOST_TERMS, TRENDS, Trend
+from rsm.gp import priors
+from rsm.gp.frame import Frame
+from rsm.gp.kernels import KERNELS, Kernel, Matern32
+from rsm.gp.posterior import Posterior
+from rsm.gp.steps import one_more, redrawn
+from rsm.gp.structure import Covariance, Grouped, Slanted, Structure, Uneven, Warped
+from rsm.gp.trend import MOST_TERMS, TRENDS, Trend
+from rsm.observe.likelihoods.base import Likelihood, Observations, guide_structure
+from rsm.observe.links import Identity, Link, Log
+from rsm.observe.seeds import observe
+from rsm.observe.sites import Sites
 from rsm.space.space import FEW_FACTORS
 
 _HOPELESS = 8.0  # log evidence below the first link's, which no other kernel or trend would make up

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
 from rsm.checks import Array
-from rsm.model.structure import Covariance, Placed, Structure
+from rsm.gp.structure import Covariance, Placed, Structure
 
 JITTER = 1e-10  # of the process variance; keeps Σ positive definite in floating point
 FLOOR = 1e-16  # keeps a constant response from driving the variance to 0

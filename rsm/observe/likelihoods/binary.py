@@ -12,15 +12,23 @@ from scipy.special import log_ndtr
 from scipy.stats import binomtest
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.likelihoods.base import TAIL, Background, Estimate, Likelihood, Observations, guide_structure, t_interval
-from rsm.model.links import Link, Probit
-from rsm.model.noise import Noise
-from rsm.model.posterior import Posterior
-from rsm.model.process import Process
-from rsm.model.sites import Sites
-from rsm.model.solvers import Values
-from rsm.model.structure import Structure
+from rsm.gp import priors
+from rsm.gp.posterior import Posterior
+from rsm.gp.process import Process
+from rsm.gp.solvers import Values
+from rsm.gp.structure import Structure
+from rsm.observe.likelihoods.base import (
+    TAIL,
+    Background,
+    Estimate,
+    Likelihood,
+    Observations,
+    guide_structure,
+    t_interval,
+)
+from rsm.observe.links import Link, Probit
+from rsm.observe.noise import Noise
+from rsm.observe.sites import Sites
 
 _GRID = np.linspace(-6, 6, 25)[:, None]  # standard deviations about the last estimate of a site's posterior
 _FINEST = 0.2  # of the grid's unit: a narrower posterior is resolved in the next sweep

@@ -7,8 +7,8 @@ from functools import cache
 import numpy as np
 
 from rsm.checks import Array
-from rsm.model import priors
-from rsm.model.frame import Frame
+from rsm.gp import priors
+from rsm.gp.frame import Frame
 
 TRENDS = ("constant", "linear", "quadratic")
 MOST_TERMS = 70  # a quadratic in 10 factors; more would cost more than the process
