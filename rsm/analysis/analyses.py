@@ -11,22 +11,21 @@ import xarray as xr
 from rsm.analysis.front import confirmed_front, predicted_front
 from rsm.analysis.gain import gain
 from rsm.analysis.grids import Grid, predictions, surface
-from rsm.analysis.leeway import Leeway, leeways, margin_of, usual_loss
+from rsm.analysis.leeway import Leeway, leeways, margin_of
 from rsm.analysis.local import LocalQuadratics, PosteriorCanonical
 from rsm.analysis.models import Models
 from rsm.analysis.optimum import Comparison, Optimum, support
 from rsm.analysis.ranking import ranking
+from rsm.analysis.rivals import Rivals, rivals
 from rsm.analysis.sobol import sobol
 from rsm.checks import Array, check_choice, check_count
 from rsm.errors import InputError
+from rsm.goals.contenders import Contenders
 from rsm.goals.dominance import knee
-from rsm.goals.focus import refocused
-from rsm.goals.gap import gap
-from rsm.goals.knowledge import Knowledge
-from rsm.goals.optimise import CONFIDENT, SIGNS, Optimise
+from rsm.goals.knowledge import CONFIDENT, PROBABLE, Knowledge
+from rsm.goals.optimise import SIGNS, Optimise, usual_loss
 from rsm.goals.trade import Trade
 from rsm.gp.threads import one_thread
-from rsm.model.regimes.base import main_surface
 from rsm.observe.likelihoods.base import Estimate
 from rsm.observe.sites import LARGEST, are_at
 from rsm.runs.runs import Runs
@@ -73,8 +72,8 @@ class Analyses(Models):
 
     def _predicted(self, x: Setting, knowledge: Knowledge) -> Optimum:
         point = self.space.locate(x)[None]
-        (mean,), (std,) = knowledge.objective.moments(point)
-        (lower,), (upper,) = knowledge.objective.interval(point, 0.95)
+        there = knowledge.objective.at(point)
+        (mean,), (std,), ((lower,), (upper,)) = there.mean, there.std, there.interval()
         here = are_at(self.all_runs.points, point)
         return Optimum(
             x=x,
@@ -103,7 +102,7 @@ class Analyses(Models):
             interval=(found.lower, found.upper),
             standard_error=found.standard_error,
             runs=len(fresh),
-            contradicts_model=found.contradicts(predicted, std, main_surface(surrogate).negligible),
+            contradicts_model=found.contradicts(predicted, std, surrogate.main.negligible),
         )
 
     @cached_property
@@ -114,7 +113,17 @@ class Analyses(Models):
         If those show it to be far worse than another setting that was run, it is that one, unconfirmed.
         """
         best, sign = self._best, self._require_aim().sign
-        return replace(best, gap=gap(self._sharpened, sign, self.space.locate(best.x)), gain=self._gain(best, sign))
+        return replace(best, gap=self._contenders.gap, gain=self._gain(best, sign))
+
+    @cached_property
+    @one_thread
+    def _contenders(self) -> Contenders:
+        return self._require_aim().contenders(self.knowledge, self.anchor)
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        """Where settings that beat the optimum would most likely lie, and how many runs would halve its gap."""
+        return rivals(self.space, self._contenders, self.anchor, len(self.all_runs))
 
     @cached_property
     def usual_loss(self) -> float:
@@ -131,13 +140,7 @@ class Analyses(Models):
     @one_thread
     def leeway(self) -> dict[str, Leeway]:
         """For each factor, the values that do as well as the optimum's, to within `margin`."""
-        return leeways(self._sharpened, self._require_aim().sign, self.anchor, self.margin, self.usual_loss)
-
-    @cached_property
-    def _sharpened(self) -> Knowledge:
-        """For the small differences among the best settings."""
-        first, *further = (model.sharpened() for model in self.knowledge.objectives)
-        return replace(self.knowledge, objective=first, further=further)
+        return leeways(self.knowledge, self._require_aim().sign, self.anchor, self.margin, self.usual_loss)
 
     @one_thread
     def ranking(self, count: int = 100) -> xr.Dataset:
@@ -146,14 +149,14 @@ class Analyses(Models):
         It has each factor, the ``mean`` with its ``lower`` and ``upper`` (95%), ``feasibility``, ``runs``, and
         ``probability_best``: that it meets any constraints, and that no other which does is better.
         """
-        return ranking(self._sharpened, self._require_aim(), self.anchor, check_count("count", count, 1))
+        return ranking(self.knowledge, self._require_aim(), self.anchor, check_count("count", count, 1))
 
     @cached_property
     @one_thread
     def _front(self) -> Array:
         if self.trade is None:
             return self.space.locate(self._best.x)[None]
-        return Trade(self._goals, self._supported(self.knowledge)).front(self._sharpened)
+        return Trade(self._goals, self._supported(self.knowledge)).front(self.knowledge)
 
     def pareto(self, *, confirmed: bool = False) -> xr.Dataset:
         """Settings at which no objective can improve unless another gives way, over ``setting``.
@@ -163,7 +166,7 @@ class Analyses(Models):
         made at, and the figures come from those alone.
         """
         points = self._front
-        models = dict(zip(self.objectives, self._sharpened.objectives, strict=True))
+        models = dict(zip(self.objectives, self.knowledge.objectives, strict=True))
         models |= {name: self.model_of(name).surrogate for name in self.constraints if name not in models}
         if not confirmed:
             return predicted_front(self.knowledge, models, points)
@@ -192,7 +195,7 @@ class Analyses(Models):
             return replace(self._predicted(self.space.settings(better), self.knowledge), contradicts_model=True)
         if self.fresh.recommendation:
             return self._predicted(self.fresh.recommendation.x, self.knowledge)
-        return self._search(aim, refocused(aim, self.knowledge) or self.knowledge)
+        return self._search(aim, self.knowledge)
 
     @cached_property
     def safer(self) -> Optimum | None:
@@ -210,7 +213,7 @@ class Analyses(Models):
         So its interval has Student's.
         """
         found = self._search(self._require_aim().opposite, replace(self.knowledge, constraints=[]))
-        (lower,), (upper,) = self.model.surrogate.interval(self.space.locate(found.x)[None], _AS_STUDENT)
+        (lower,), (upper,) = self.model.surrogate.at(self.space.locate(found.x)[None]).interval(_AS_STUDENT)
         return replace(found, interval=(float(lower), float(upper)))
 
     @cached_property
@@ -226,7 +229,7 @@ class Analyses(Models):
     def anchor(self) -> Array:
         """Where slices cross, on the unit cube: the optimum, the knee of a front, or else the middle of the ranges."""
         if self.trade:
-            return self._front[knee(self.trade.losses(self._sharpened, self._front))]
+            return self._front[knee(self.trade.losses(self.knowledge, self._front))]
         return self.space.locate(self._best.x) if self.aim else self.space.snap(self.space.middle)
 
     def floor(self, response: str | None = None) -> float:
@@ -246,7 +249,7 @@ class Analyses(Models):
         sign, points = self._require_aim().sign, np.array([self.space.varied(self.anchor, x), self.anchor])
         moved = self.space.settings(points[0]) if self.space.regions else self._best.x
         settings = moved | dict(x)
-        draws = self.model.surrogate.sample(points, _COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
+        draws = self.model.surrogate.at(points).sample(_COMPARED_DRAWS, np.random.default_rng(0)) @ [1, -1]
         draws *= bool(np.ptp(points, axis=0).any())
         lower, upper = np.quantile(draws, [0.025, 0.975]).tolist()
         difference = float(self.model.surrogate.mean(points) @ [1, -1])
@@ -292,11 +295,13 @@ class Analyses(Models):
 
         Radii are in units in which the region spans ±1, and default to 0 to 1. ``goal`` defaults to the result's, else
         to ``"maximize"``. ``secondary=1, 2, …`` gives the other stationary paths, NaN where none exists. Where the
-        best setting breaks a rule, the path has the best allowed one within that distance.
+        best setting breaks a rule or probably a constraint, the path has the best allowed one within that distance.
         """
         goal = goal or (self.aim.name if self.aim else "maximize")
         check_choice("goal", goal, SIGNS)
-        path = self._local(region).ridge(np.linspace(0, 1, 21) if radii is None else radii, goal, focus, secondary)
+        feasible = (lambda points: self.knowledge.outlook(points).feasibility >= PROBABLE) if self.constraints else None
+        radii = np.linspace(0, 1, 21) if radii is None else radii
+        path = self._local(region).ridge(radii, goal, focus, secondary, feasible)
         return path.assign(
             {name: path[name].clip(self.floor()) for name in ("response", "response_lower", "response_upper")}
         )

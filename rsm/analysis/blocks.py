@@ -6,12 +6,13 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.gp import priors
+from rsm.gp.covariance import Placed
 from rsm.gp.frame import Frame
 from rsm.gp.posterior import Posterior
 from rsm.gp.solvers import Values
-from rsm.gp.structure import Covariance, Structure
+from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
-from rsm.model.regimes.gaps import real_gap
+from rsm.model.splits import real_split
 from rsm.observe.noise import plain_structure
 from rsm.observe.sites import collapse, spread_of
 from rsm.space.levels import Levels
@@ -25,7 +26,7 @@ class _Blocked(Structure):
 
     levels: Array
 
-    def basis(self, points: Array, covariance: Covariance) -> Array:
+    def basis(self, features: Array, placed: Placed) -> Array:
         return self.levels
 
 
@@ -48,13 +49,13 @@ def block_offsets(points: Array, labels: Levels, values: Array, block: np.ndarra
     )
     structure = _Blocked(plain.kernel, Trend(0, list(range(blocks)), np.zeros(blocks)), plain.frame, levels=levels)
     posterior = Posterior(structure, Values(x, (mean - mean.mean()) / scale, noise / count), spread)
-    found = posterior.process(posterior.climb(posterior.prior_mean).parameters).solver.coefficients
+    found = posterior.process(posterior.climb(posterior.layout.mean).parameters).solver.coefficients
     return scale * (found - found[0])
 
 
 def _ordinary(points: Array, labels: Levels, values: Array, block: np.ndarray) -> np.ndarray:
-    """Whether each run is no penalty. A gap that leaves some block no run is that block's offset."""
-    gap = real_gap(collapse(points, values, levels=labels))
-    if gap is None or set(block[~gap.beyond(values)]) != set(block):
+    """Whether each run is no penalty. A split that leaves some block no run is that block's offset."""
+    split = real_split(collapse(points, values, levels=labels))
+    if split is None or set(block[~split.beyond(values)]) != set(block):
         return np.ones(len(values), bool)
-    return ~gap.beyond(values)
+    return ~split.beyond(values)

@@ -4,15 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy import stats
+from scipy.linalg import orth
 
 from rsm.checks import Array
 from rsm.model.assessment import Assessment
-from rsm.model.regimes.cliff import Cliff
+from rsm.model.groups import TwoGroups
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sites import SAME, Sites
 from rsm.space.space import Space
 
 _BY_CHANCE, _SHUFFLES = 0.01, 1000
+_ADDITIVE_SHARE = 0.3  # of that chance
 _LENGTHS = 0.15, 0.5  # of a range: the scales on which the runs are searched for a pattern
 _MOST_SITES = 1500  # in that search, whose time grows as their square
 _FEW_RUNS = 20  # with fewer, shuffling can hardly reach that chance, and the model's word is taken
@@ -29,7 +31,8 @@ def shows_effect(model: Surrogate, check: Assessment) -> bool:
     if not np.ptp(sites.runs):
         return False
     needed = _SOME_SKILL if len(sites.runs) < _FEW_RUNS else _PLAIN_SKILL
-    if isinstance(model, Cliff) or sites.deterministic or check.r2 > -np.expm1(-needed / len(sites.x)):
+    is_cliff = isinstance(model, TwoGroups) and model.kind == "cliff"
+    if is_cliff or sites.deterministic or check.r2 > -np.expm1(-needed / len(sites.x)):
         return True
     if check.r2_ceiling > _NOISE_IS_LITTLE and (sites.known or len(sites.runs) < _FEW_RUNS):
         return True
@@ -43,7 +46,8 @@ def chance_of_pattern(sites: Sites) -> float:
 
     Each way to be alike gives the score statistic sᵀKs of a variance component (Lin 1997), on the runs' ranks. The
     largest is judged against its own distribution under shuffling (Westfall and Young 1993). Runs that share a seed
-    are shuffled among themselves.
+    are shuffled among themselves. Effects that only add up are easily lost among those ways, so an analysis of variance
+    is a second test, which shares the chance of a false alarm (Bonferroni).
     """
     rng, ranks = np.random.default_rng(0), stats.rankdata(sites.runs)
     seeds = np.zeros(len(ranks), int) if sites.seeds is None else sites.seeds
@@ -55,7 +59,15 @@ def chance_of_pattern(sites: Sites) -> float:
     statistics = np.array([((sums @ kernel) * sums).sum(1) for kernel in _likenesses(sites)])
     sizes = np.sqrt(statistics.clip(0))  # which makes the tails of the different ways more alike
     largest = ((sizes - sizes.mean(1, keepdims=True)) / (sizes.std(1, keepdims=True) + 1e-9 * len(ranks))).max(0)
-    return float(np.mean(largest >= largest[0] - 1e-6))
+    additive = np.square(sums @ _additive_basis(sites)).sum(1)
+    of_pattern, of_additive = (np.mean(each >= each[0] - 1e-6) for each in (largest, additive))
+    return float(min(of_pattern / (1 - _ADDITIVE_SHARE), of_additive / _ADDITIVE_SHARE, 1))
+
+
+def _additive_basis(sites: Sites) -> Array:
+    """Orthonormal, of each level's offset and each factor's slope and square."""
+    features = sites.frame.features(sites.x).T
+    return orth(np.sqrt(sites.count)[:, None] * np.column_stack([np.ones(len(features)), features, features**2]))
 
 
 def _likenesses(sites: Sites) -> Iterator[Array]:

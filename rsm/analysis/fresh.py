@@ -24,9 +24,11 @@ def with_fresh(before: Models, rows: list[Run]) -> tuple[Runs, Fresh]:
         return runs, Fresh(on_front=good)
     if (count := len(group(fresh.points)[0])) > 1:
         raise InputError(f"they are at {count} settings, and one objective has one answer; keep the rows of that one")
-    (mean,), (std,) = before.model.surrogate.moments(fresh.points[:1])
+    there = before.model.surrogate.at(fresh.points[:1])
     values = {run.id: run.responses[before.modelled] for run in good}
-    return runs, Fresh(Recommendation(space.with_fixed(rows[0].x), values, {}, float(mean), float(std)))
+    return runs, Fresh(
+        Recommendation(space.with_fixed(rows[0].x), values, {}, float(there.mean[0]), float(there.std[0]))
+    )
 
 
 def _check(before: Models, fresh: Runs) -> None:

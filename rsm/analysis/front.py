@@ -25,7 +25,8 @@ def _table(knowledge: Knowledge, points: Array, estimates: Mapping[str, Array], 
 
 def predicted_front(knowledge: Knowledge, models: Mapping[str, Surrogate], points: Array) -> xr.Dataset:
     """Each response's posterior mean and interval."""
-    estimates = {name: np.array([model.mean(points), *model.interval(points, 0.95)]) for name, model in models.items()}
+    predicted = {name: model.at(points) for name, model in models.items()}
+    estimates = {name: np.array([there.mean, *there.interval()]) for name, there in predicted.items()}
     return _table(knowledge, points, estimates)
 
 

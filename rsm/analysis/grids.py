@@ -66,7 +66,7 @@ def by_setting(space: Space, points: Array, figures: Mapping[str, Any]) -> xr.Da
 
 def _layers(model: Surrogate, points: Array) -> dict[str, Array]:
     parts = [points[start : start + _CHUNK] for start in range(0, len(points), _CHUNK)]
-    layers = np.hstack([[*model.moments(part), *model.interval(part, 0.95)] for part in parts])
+    layers = np.hstack([[there.mean, there.std, *there.interval()] for there in map(model.at, parts)])
     return dict(zip(("mean", "std", "lower", "upper"), layers, strict=True))
 
 

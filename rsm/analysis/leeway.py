@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from rsm.checks import Array
-from rsm.goals.knowledge import Knowledge
-from rsm.goals.optimise import CONFIDENT
-from rsm.model.regimes.base import main_surface
+from rsm.goals.knowledge import CONFIDENT, Knowledge
 from rsm.space.space import Space
 
 _DRAWS, _SURE = 400, 0.9  # of the surface; and the share of them in which a value may not lose much
@@ -38,13 +36,6 @@ class Leeway:
     pressed: bool
 
 
-def usual_loss(knowledge: Knowledge, point: Array) -> float:
-    """How far the response at a typical allowed setting is from that at a point, cliffs and disasters aside."""
-    surface = main_surface(knowledge.objective.near(point))
-    others = knowledge.space.sample(256, np.random.default_rng(0))
-    return float(np.median(np.abs(surface.mean(others) - surface.mean(point[None]))))
-
-
 def margin_of(doubt: float, usual: float) -> float:
     """The difference that counts as none: the answer's own doubt, while that is small beside the usual loss."""
     return float(np.clip(doubt, _SMALLEST * usual, _LARGEST * usual))
@@ -69,12 +60,12 @@ def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float, usua
         line = _line(space, point, column)
         places = line[:, column]
         own = int(np.abs(places - point[column]).argmin())
-        draws = surface.sample(line, _DRAWS, rng)
+        draws = surface.at(line).sample(_DRAWS, rng)
         losses, outlook = sign * (draws - draws[:, [own]]), knowledge.outlook(line)
         is_sound = knowledge.objective.alongside(point, line) & (outlook.trusted >= here.trusted[0])
         is_sound &= outlook.feasibility >= min(here.feasibility[0] - _AS_FEASIBLE, CONFIDENT)
         means = sign * (outlook.mean - outlook.mean[own])  # these count disasters too
-        sure = _SURE_BY_JUMP if main_surface(surface).jump(point, line) else _SURE
+        sure = _SURE_BY_JUMP if surface.main.jump(point, line) else _SURE
         as_good = space.allows(line) & is_sound & (np.quantile(losses, sure, axis=0) <= at_worst) & (means <= margin)
         as_good[own] = True
 

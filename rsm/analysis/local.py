@@ -1,12 +1,12 @@
 """Canonical and ridge analysis of a Kriging model, repeated over posterior draws of the surface in a region."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.linalg import null_space
+from scipy.linalg import lstsq, null_space
 
 from rsm.analysis.canonical import KINDS, Canonical, Form
 from rsm.analysis.ridge import ridge_path
@@ -27,7 +27,10 @@ _TAILS = [0.025, 0.975]
 _STEP, _ENDS = 1e-6, np.array([[-1], [1]])  # of a box's half-width each way, for the slope of a log scale
 _STAND_INS = 4000  # allowed points, among which a path that breaks a rule finds its best
 
-MEANING = "Where the best setting at a distance would break a rule, the path has the best allowed one within it."
+Feasible = Callable[[Array], np.ndarray]
+"""Whether each point probably meets the constraints."""
+
+MEANING = "Where the best setting at a distance is not allowed, the path has the best allowed one within it."
 
 
 @dataclass(frozen=True)
@@ -96,10 +99,10 @@ class LocalQuadratics:
         coded = np.vstack([coded, -coded])  # symmetry keeps odd terms out of the curvature
         points = self._inside(self._unit(coded), fallback=self.centre)
         basis = polynomial(self._coded(points) if space.regions else coded, 2)
-        surfaces = np.vstack([surrogate.mean(points), surrogate.sample(points, _DRAWS, rng)])
+        surfaces = np.vstack([surrogate.mean(points), surrogate.paths(_DRAWS, rng)(points)])
         offsets = surfaces.mean(1)
         surfaces -= offsets[:, None]
-        coefficients: Array = np.linalg.lstsq(basis, surfaces.T)[0].T.astype(float)
+        coefficients: Array = lstsq(basis, surfaces.T, cond=1e-10, lapack_driver="gelsy")[0].T
         self.r2 = explained(surfaces[0] - basis @ coefficients[0], surfaces[0])
         coefficients[:, 0] += offsets
         self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)
@@ -172,12 +175,16 @@ class LocalQuadratics:
             idle=np.compress(idle, self.space.names).tolist(),
         )
 
-    def _path(self, form: Form, radii: Array, goal: str, start: Array, secondary: int) -> Array:
-        """On the unit cube. Where it breaks a rule, the best allowed point within that radius stands in."""
+    def _path(
+        self, form: Form, radii: Array, goal: str, start: Array, secondary: int, feasible: Feasible | None
+    ) -> Array:
+        """On the unit cube. Where it breaks a rule or a constraint, the best allowed point within that radius stands in."""
         path = self._unit(ridge_path(form, radii, goal, start, secondary))
-        if not self.space.regions:
+        if not (self.space.regions or feasible):
             return path
-        broken = ~self.space.contains(path)[..., None]
+        broken = ~self.space.contains(path)[..., None] & bool(self.space.regions)
+        if feasible:
+            broken |= ~feasible(np.nan_to_num(path).reshape(-1, len(self.space))).reshape(broken.shape)
         if secondary:
             return np.where(broken, np.nan, path)
         rng, focus = np.random.default_rng(0), self._unit(start)
@@ -186,10 +193,13 @@ class LocalQuadratics:
         allowed = np.vstack([focus, self._inside(self._unit(start + moves), fallback=focus)])
         coded = self._coded(allowed)
         distances, losses = np.linalg.norm(coded - coded[0], axis=1), SIGNS[goal] * form(coded)
+        losses = np.where(feasible(allowed), losses, np.inf) if feasible else losses
         best = np.stack([np.where(distances <= radius, losses, np.inf).argmin(-1) for radius in radii], axis=-1)
         return np.where(broken, allowed[best], path)
 
-    def ridge(self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int) -> xr.Dataset:
+    def ridge(
+        self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int, feasible: Feasible | None
+    ) -> xr.Dataset:
         """The mean surface's path. Its intervals are of the draws' own paths. The response is the model's own."""
         if labelled := [name for name in focus or {} if self.space.labelled[self.space.index(name)]]:
             raise InputError(f"the path keeps the choice {labelled[0]!r} as at the optimum; leave it out of the focus")
@@ -197,13 +207,12 @@ class LocalQuadratics:
         if broken := self.space.broken(origin):
             raise InputError(f"the focus breaks the rule {broken[0]!r}; choose one that may be run")
         path, paths = (
-            self._path(form, radii, goal, self._coded(origin), secondary) for form in (self.mean, self.draws)
+            self._path(form, radii, goal, self._coded(origin), secondary, feasible) for form in (self.mean, self.draws)
         )
         band = np.nanquantile(np.concatenate([np.nan_to_num(path)[None], paths]), _TAILS, axis=0) + 0 * path
         (x_lower, x_upper), over, points = self._natural(band), ("radius", "factor"), np.nan_to_num(path)
-        mean, lower, upper = (
-            np.array([self.surrogate.mean(points), *self.surrogate.interval(points, 0.95)]) + 0 * path[:, 0]
-        )
+        there = self.surrogate.at(points)
+        mean, lower, upper = np.array([there.mean, *there.interval()]) + 0 * path[:, 0]
         return xr.Dataset(
             {
                 "x": (over, self._natural(path)),
@@ -215,5 +224,6 @@ class LocalQuadratics:
                 "within_bounds": ("radius", self.space.contains(path)),
             },
             coords={"radius": radii, "factor": self._names},
-            attrs={"goal": goal, "quadratic_r2": self.r2} | ({"meaning": MEANING} if self.space.regions else {}),
+            attrs={"goal": goal, "quadratic_r2": self.r2}
+            | ({"meaning": MEANING} if self.space.regions or feasible else {}),
         )

@@ -14,9 +14,10 @@ from rsm.analysis.quadratic import Quadratic, block_numbers
 from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.goals.knowledge import Constraint, Constraints, Knowledge
+from rsm.goals.optimise import SIGNS
 from rsm.model.failures import Failures
+from rsm.model.groups import set_aside
 from rsm.model.kriging import Kriging
-from rsm.model.regimes.base import beyond_any_gap
 from rsm.observe.sites import LARGEST, collapse, group
 from rsm.runs.runs import Run, Runs
 from rsm.space.coding import Setting
@@ -133,7 +134,7 @@ class Models:
                 values = values - [effects[label] for label in blocks]
             errors = runs.errors(self._standard_error) if name == self.modelled else None
             sites = collapse(runs.points, values, errors, runs.seeds, self.space.levels)
-            self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites)
+            self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites, for_optimum=self.goal in SIGNS)
         return self._fitted[name]
 
     @property
@@ -152,7 +153,7 @@ class Models:
         runs, models = self.all_runs, {name: self.model_of(name).surrogate for name in self.responses}
         first, *further = (models[name] for name in self.objectives)
         constraints = [Constraint(models[name], bounds) for name, bounds in self.constraints.items()]
-        failures = Failures(runs.points[runs.placed], runs.failed[runs.placed], self.space.levels)
+        failures = Failures.of(runs.points[runs.placed], runs.failed[runs.placed], self.space.levels)
         deterministic = all(model.deterministic for model in models.values())
         return Knowledge(self.space, first, constraints, failures, deterministic, further=further)
 
@@ -162,7 +163,7 @@ class Models:
         if self.study or not self.has_model or self.space.labelled.any():
             return None
         runs, values, blocks = self._good(self.modelled)
-        ordinary = ~beyond_any_gap(self.model.surrogate, values)
+        ordinary = ~set_aside(self.model.surrogate, values)
         try:
             blocks = None if blocks is None else blocks[ordinary]
             return Quadratic.fit(2 * runs.points[ordinary] - 1, values[ordinary], blocks=blocks)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from rsm.checks import Array
-from rsm.goals.optimise import PROBABLE
+from rsm.goals.knowledge import PROBABLE
 from rsm.observe.sites import Sites
 from rsm.space.coding import Setting
 from rsm.space.levels import unfolded

@@ -8,7 +8,7 @@ import xarray as xr
 from rsm.analysis.grids import by_setting
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.goals.gap import likely_rivals, losses_of_draws
+from rsm.goals.contenders import violations
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.optimise import Optimise
 from rsm.observe.sites import are_at, group
@@ -23,7 +23,7 @@ def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, count: int) ->
     space = knowledge.space
     if space.every is not None and len(space.every) <= _MOST_COMPARED:
         return space.every
-    rivals = likely_rivals(knowledge, aim.sign, best, np.random.default_rng(0))
+    rivals = aim.contenders(knowledge, best).points
     others = (
         space.every if space.every is not None and len(space.every) <= _MOST_SCREENED else Lines(space, best).points
     )
@@ -39,7 +39,8 @@ def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.
             f"the real factor {real[0]!r} has no end of settings to rank; see .compare, or make it a Choice"
         )
     points = _contenders(knowledge, aim, best, count)
-    losses = losses_of_draws(knowledge, aim.sign, points, [m.sample(points, _DRAWS, rng) for m in knowledge.models])
+    objective, *constrained = (each.at(points).sample(_DRAWS, rng) for each in knowledge.models)
+    losses = np.where(violations(knowledge, points, constrained) > 0, np.inf, aim.sign * objective)
     winners = np.isfinite(losses) & (losses == losses.min(1, keepdims=True))
     chances = (winners / np.maximum(winners.sum(1, keepdims=True), 1)).mean(0)
     outlook = knowledge.outlook(points)
@@ -47,7 +48,7 @@ def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.
     is_answer = are_at(points[order], best)
     kept = np.r_[0, 1 + np.lexsort([-chances[order[1:]], ~is_answer[1:]])][:count]
     rows = order[np.sort(kept)]
-    lower, upper = model.interval(points[rows], 0.95)
+    lower, upper = model.at(points[rows]).interval()
     runs = [model.sites.count[are_at(model.sites.x, point)].sum() for point in points[rows]]
     figures = {"mean": outlook.mean[rows], "lower": lower, "upper": upper, "probability_best": chances[rows]}
     figures |= {"feasibility": outlook.feasibility[rows], "runs": np.array(runs, int)}

@@ -2,17 +2,15 @@
 
 import numpy as np
 import xarray as xr
-from scipy.stats import sobol_indices
 
 from rsm.checks import Array
 from rsm.model.surrogate import Surrogate
-from rsm.observe.sites import spread_of
 from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
 
-_DRAWS = 64  # whose second and second last make a 95% interval
+_DRAWS, _POINT_SETS = 96, 6  # of the surface, and of points, which each serve as many of them
 _WAVES, _AFFORDABLE = 256, 4000  # the cost of a draw at a point besides the sites; and of all that a base point needs
-_SHARING = 8  # draws to one set of points under rules, where making it is slow
+_MANY_FACTORS = 20  # with more, each has a small share, which few points measure to within a point
 _BINS = 16  # of a factor's values, within which its own effect is taken as constant
 
 MEANING = (
@@ -48,32 +46,46 @@ def _explained(positions: Array, levels: int, values: Array) -> float:
     return float(1 - rest.var(ddof=bins.max() + 1) / (values.var(ddof=1) or np.inf)) if values.any() else 0.0
 
 
+def _saltelli(values: Array) -> Array:
+    """First-order and total indices, (draws, 2, d), from each draw at A, B and each AB: (draws, d + 2, count).
+
+    The estimators are those of Saltelli et al. (2010, table 2, b and f).
+    """
+    at_a, at_b, changes = values[:, :1], values[:, 1:2], values[:, 2:] - values[:, :1]
+    variance = np.concatenate([at_a, at_b], axis=2).var(axis=2)
+    parts = np.stack([(at_b * changes).mean(2), np.square(changes).mean(2) / 2], axis=1)
+    return parts / np.where(variance > 0, variance, np.inf)[:, None]
+
+
+def _indices(surrogate: Surrogate, space: Space, box: Array, rng: np.random.Generator) -> Array:
+    """Of some draws that share one set of points, (draws, 2, d)."""
+    d, paths = len(space), surrogate.paths(_DRAWS // _POINT_SETS, rng)
+    count = 1024 if (d + 2) * (len(surrogate.sites.x) + _WAVES) < _AFFORDABLE else 512 if d <= _MANY_FACTORS else 128
+    within = space.narrowed(box) if space.regions and (box != space.whole).any() else space
+    a, b, mixed = _pairs(within, box if within is space else within.whole, count, rng)
+    points = np.vstack([a, b, *mixed])
+    values = paths(points if within is space else space.to_unit(within.from_unit(points)))
+    values -= values.mean(1, keepdims=True)
+    values /= np.maximum(np.abs(values).max(1, keepdims=True), np.finfo(float).tiny)  # or squares may overflow
+    indices = _saltelli(values.reshape(len(values), d + 2, count))
+    for factor in (factor for region in space.regions for factor in region.columns):
+        positions, levels = points[: 2 * count, factor], space.levels[factor]
+        indices[:, 0, factor] = [_explained(positions, levels, draw[: 2 * count]) for draw in values]
+    return indices
+
+
 def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
-    """Each draw gets its own points, so the intervals hold the integration error as well as the model's.
+    """The draws use several sets of points, so the intervals hold the integration error as well as the model's.
 
     Under rules the factors are not independent. The first order is then the correlation ratio, and the total Jansen's
     estimator, with the moves that `MEANING` describes. A factor that no rule names has its usual indices.
     """
-    rng, d = np.random.default_rng(0), len(space)
-    count = 1024 if (d + 2) * (len(surrogate.sites.x) + _WAVES) < _AFFORDABLE else 512
-    within = space.narrowed(box) if space.regions and (box != space.whole).any() else space
-    indices = np.zeros((_DRAWS, 2, d))
-    for draw, path in enumerate(surrogate.paths(_DRAWS, rng) if np.ptp(surrogate.sites.mean) else []):
-        if not space.regions or draw % _SHARING == 0:
-            a, b, mixed = _pairs(within, box if within is space else within.whole, count, rng)
-            points = np.vstack([a, b, *mixed])
-        values = path(points if within is space else space.to_unit(within.from_unit(points))).reshape(d + 2, 1, count)
-        values = (values - values.mean()) / (spread_of(values.ravel()) or 1)
-        if d == 1:
-            indices[draw] = 1
-        else:
-            found = sobol_indices(func={"f_A": values[0], "f_B": values[1], "f_AB": values[2:]}, n=count)
-            indices[draw] = found.first_order, found.total_order
-            for factor in (factor for region in space.regions for factor in region.columns):
-                indices[draw, 0, factor] = _explained(
-                    points[: 2 * count, factor], space.levels[factor], values[:2].ravel()
-                )
-    summary = np.clip(np.quantile(indices, [0.5, 0.025, 0.975], axis=0), 0, 1)
+    varies = bool(np.ptp(surrogate.sites.mean))
+    indices = np.full((1, 2, len(space)), float(varies))
+    if varies and len(space) > 1:
+        generators = np.random.default_rng(0).spawn(_POINT_SETS)
+        indices = np.vstack([_indices(surrogate, space, box, rng) for rng in generators])
+    summary = np.clip(np.quantile(indices, [0.5, 0.025, 0.975], axis=0, method="weibull"), 0, 1)
     data = {
         name + suffix: ("factor", summary[row, column])
         for column, name in enumerate(("first_order", "total"))

@@ -3,10 +3,11 @@
 import math
 
 from rsm.analysis.optimum import Comparison
+from rsm.analysis.rivals import Rivals
 from rsm.checks import option
 from rsm.findings.findings import Answer, Findings, Tried
 from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, roundest, shown
-from rsm.goals.optimise import CONFIDENT, PROBABLE
+from rsm.goals.knowledge import CONFIDENT, PROBABLE
 from rsm.space.factors import Choice
 
 _WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
@@ -140,6 +141,12 @@ def _constraints_today(found: Findings) -> list[str]:
     return [f"Today's settings give {means}{verdict}."]
 
 
+def _where(found: Findings, rivals: Rivals) -> str:
+    if rivals.differing:
+        return f", most likely towards {listed(found, {name: rivals.x[name] for name in rivals.differing})}"
+    return ", most likely close to these settings" if rivals.nearby else ", in no one direction from these settings"
+
+
 def _gap(found: Findings, setting: Answer, gap: float) -> str:
     others = "setting that meets the constraints" if setting.constraints else "allowed setting"
     is_unnoticed = found.worst and gap <= _UNNOTICED * abs(found.worst.mean - setting.mean) and not found.far_runs
@@ -151,9 +158,10 @@ def _gap(found: Findings, setting: Answer, gap: float) -> str:
         if setting.feasibility < CONFIDENT:
             return f"{text} More runs would help to settle whether the recommended one meets them."
         return f"{text} More runs would gain {to_gain}."
-    text += " More runs may find a better one: " + (
-        "raise the budget." if found.budget else "start a study from these."
-    )
+    text += f" More runs may find a better one{_where(found, found.rivals) if found.rivals else ''}: "
+    text += "raise the budget." if found.budget else "start a study from these."
+    if found.budget and found.rivals:
+        text += f" Roughly {found.rivals.runs_to_halve:,} more would halve that bound."
     if found.budget and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
         text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
     return text

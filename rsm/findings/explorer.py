@@ -10,7 +10,7 @@ from rsm.analysis.analyses import Analyses
 from rsm.checks import Array
 from rsm.findings.findings import Findings
 from rsm.findings.phrases import shown
-from rsm.goals.optimise import PROBABLE
+from rsm.goals.knowledge import PROBABLE
 from rsm.plot.cuts import Cut
 from rsm.plot.style import is_wide
 from rsm.space.factors import MAX_LEVELS
@@ -89,7 +89,8 @@ def _response(cut: Cut, grids: list[Array]) -> dict[str, Any]:
         is_shown = cut.model.alongside(cut.base, points) & cut.space.allows(points)
         panels.append(np.full((3, len(points)), np.nan))
         if is_shown.any():
-            panels[-1][:, is_shown] = surface.mean(points[is_shown]), *surface.interval(points[is_shown], 0.95)
+            there = surface.at(points[is_shown])
+            panels[-1][:, is_shown] = there.mean, *there.interval()
     panels = [np.maximum(panel, cut.floor) for panel in panels]
     everything = np.concatenate([*map(np.ravel, panels), surface.mean(cut.base[None])])
     size, extent = np.nanmax(np.abs(everything)), np.nanmax(everything) - np.nanmin(everything)

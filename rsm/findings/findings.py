@@ -9,6 +9,7 @@ import numpy as np
 from rsm.analysis.leeway import Leeway
 from rsm.analysis.local import PosteriorCanonical
 from rsm.analysis.optimum import Optimum
+from rsm.analysis.rivals import Rivals
 from rsm.model.surrogate import Bounds
 from rsm.space.coding import Setting
 from rsm.space.factors import Choice, Factor
@@ -202,7 +203,7 @@ class Findings:
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
     out, and ``safer`` stands by where they left its constraints in doubt. ``model`` and ``sobol`` are of ``response``,
     and ``other_models`` and ``other_sobol`` of the other objectives and the constraints. The optimum's ``leeway`` is to
-    within the ``margin``; ``more_runs`` is whether its gap is worth closing. With ``curvature_unseen`` the design
+    within the ``margin``; ``more_runs`` is whether its gap is worth closing, and ``rivals`` what lies behind it. With ``curvature_unseen`` the design
     cannot show a shape. ``whole_numbers`` are a table's real factors whose runs went in steps of 1.
     """
 
@@ -224,6 +225,7 @@ class Findings:
     leeway: dict[str, Leeway] = field(default_factory=dict)
     margin: float = 0.0
     more_runs: bool = False
+    rivals: Rivals | None = None
     abandoned: Tried | None = None
     safer: Answer | None = None
     worst: Answer | None = None
@@ -280,6 +282,7 @@ _FOUND_LATER = {
     "start_constraints",
     "optimum",
     "leeway",
+    "rivals",
     "abandoned",
     "safer",
     "worst",

@@ -32,9 +32,9 @@ from rsm.findings.findings import (
     Tried,
 )
 from rsm.goals.dominance import knee, landmarks
-from rsm.goals.optimise import PROBABLE
+from rsm.goals.knowledge import PROBABLE
 from rsm.goals.trade import Trade
-from rsm.model.regimes.base import Regimes, main_surface
+from rsm.model.groups import TwoGroups
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sites import are_at
 from rsm.runs.runs import EARLIER, Run, Runs
@@ -106,6 +106,7 @@ def gather(analyses: Analyses) -> Findings:
         leeway=analyses.leeway,
         margin=analyses.margin,
         more_runs=(analyses.optimum.gap or 0) > ((study and study.tolerance) or _WORTH_SEEKING * analyses.usual_loss),
+        rivals=analyses.rivals,
         worst=_answer(analyses, analyses.worst),
         worst_tried=Tried(space.settings(sites.x[site]), sites.mean[site], int(sites.count[site])),
     )
@@ -126,13 +127,14 @@ def _abandoned(analyses: Analyses, confirmed: Optimum) -> Tried:
 
 def _runs_to_confirm(model: Surrogate, point: Array) -> int:
     """As many as make their mean as precise as the model claims to be."""
-    noise, error = float(model.run_std(point)[0]), float(model.moments(point)[1][0])
+    there = model.at(point)
+    noise, error = float(there.run_std[0]), float(there.std[0])
     return int(np.clip(np.ceil((noise / error) ** 2), FEWEST_TO_CONFIRM, MOST_TO_CONFIRM)) if noise and error else 1
 
 
 def _interval(model: Surrogate, mean: float, lower: float, upper: float) -> tuple[float, float]:
     """A formula that the model has learned exactly leaves only rounding errors, which are no interval."""
-    exact = upper - lower < (_JITTER if model.deterministic else _ROUNDING) * main_surface(model).sites.spread
+    exact = upper - lower < (_JITTER if model.deterministic else _ROUNDING) * model.main.sites.spread
     return (mean, mean) if exact else (lower, upper)
 
 
@@ -204,9 +206,10 @@ def _constrained(analyses: Analyses, point: Array) -> dict[str, Constrained]:
     found, lines = {}, Lines(analyses.space, point)
     for name, constraint in zip(analyses.constraints, analyses.knowledge.constraints, strict=True):
         model, bounds = constraint
-        chances = constraint.chance(model.between(lines.points, bounds))
+        chances = constraint.chance(model.at(lines.points))
         breaks = (lines.by_factor(chances).min(1) < PROBABLE) & (chances[0] >= PROBABLE)
-        (mean,), ((lower,), (upper,)) = model.mean(point[None]), model.interval(point[None], 0.95)
+        there = model.at(point[None])
+        (mean,), ((lower,), (upper,)) = there.mean, there.interval()
         decisive = np.compress(breaks, analyses.space.names).tolist()
         found[name] = Constrained(bounds, mean, _interval(model, mean, lower, upper), chances[0], decisive)
     return found
@@ -215,14 +218,14 @@ def _constrained(analyses: Analyses, point: Array) -> dict[str, Constrained]:
 def _jumps(analyses: Analyses, point: Array, around: Array) -> dict[str, float]:
     """Only a small change in a real factor can cross one unawares."""
     is_real = [not (axis.labelled or axis.scale.integer) for axis in analyses.space.axes.values()]
-    surfaces = {name: main_surface(analyses.model_of(name).surrogate.near(point)) for name in analyses.responses}
+    surfaces = {name: analyses.model_of(name).surrogate.near(point).main for name in analyses.responses}
     heights = {name: surface.jump(point, np.where(is_real, around, point)) for name, surface in surfaces.items()}
     return {name: height for name, height in heights.items() if height}
 
 
 def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     point = analyses.space.locate(setting.x)[None]
-    noise = float(analyses.model.surrogate.run_std(point)[0])
+    noise = float(analyses.model.surrogate.at(point).run_std[0])
     needed = 0 if setting.confirmed else max(_runs_to_confirm(model, point) for model in analyses.knowledge.models)
     steps = _CLOSE * np.eye(len(analyses.space))[~analyses.space.labelled]
     around = np.clip(point + np.vstack([0 * point, steps, -steps]), 0, 1)
@@ -262,7 +265,7 @@ def _model(analyses: Analyses, response: str) -> ModelCheck:
         likelihood=posterior.attrs["likelihood"],
         sites=len(sites.x),
         deterministic=analyses.knowledge.deterministic,
-        shared_noise=main_surface(model.surrogate).shared_noise(),
+        shared_noise=model.surrogate.main.shared_noise(),
         constant=not np.ptp(sites.mean) and not sites.std.any(),
         effect=shows_effect(model.surrogate, assessment),
         failures_located=analyses.knowledge.failures.located,
@@ -274,10 +277,10 @@ def _far_runs(analyses: Analyses) -> list[FarRuns]:
     runs, found = analyses.all_runs, []
     for name in analyses.responses:
         model = analyses.model_of(name).surrogate
-        while isinstance(model, Regimes):
+        while isinstance(model, TwoGroups):
             sites, values = model.far.sites, runs.values(name)
             at_first_site = are_at(runs.points, sites.x[0])
-            first = np.nanargmax(np.where(at_first_site, model.gap.side * values, np.nan))
+            first = np.nanargmax(np.where(at_first_site, model.split.side * values, np.nan))
             ends = analyses.space.from_unit(np.array([sites.x.min(0), sites.x.max(0)])).T.tolist()
             region = {
                 factor: (axis.argument(low), axis.argument(high))
@@ -285,7 +288,7 @@ def _far_runs(analyses: Analyses) -> list[FarRuns]:
                 if low == high or not axis.labelled
             }
             place = analyses.place(runs.rows[first].id)
-            found.append(FarRuns(name, model.name, len(sites.runs), sites.runs.min(), sites.runs.max(), region, place))
+            found.append(FarRuns(name, model.kind, len(sites.runs), sites.runs.min(), sites.runs.max(), region, place))
             model = model.ordinary
     return found
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from rsm.findings.findings import Compromise, Findings, Front
 from rsm.findings.phrases import Section, counted, estimate, listed, number, percent
-from rsm.goals.optimise import PROBABLE, SIGNS
+from rsm.goals.knowledge import PROBABLE
+from rsm.goals.optimise import SIGNS
 
 _STEPS = 10  # to the front's extent, at least, in the round amount by which a rate is given
 _UNLIKE = 1.5  # times: rates that differ by less are given as one

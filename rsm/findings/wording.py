@@ -10,7 +10,7 @@ from rsm.findings.decision import setting_section
 from rsm.findings.findings import Answer, FarRuns, Findings, ModelCheck, Ranked, Share, Tried
 from rsm.findings.phrases import Section, counted, estimate, listed, number, percent, shown
 from rsm.findings.trade import trade_section
-from rsm.goals.optimise import CONFIDENT
+from rsm.goals.knowledge import CONFIDENT
 from rsm.observe.sites import MAX_SHARED_SITES
 from rsm.space.factors import Choice, Factor
 

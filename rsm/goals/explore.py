@@ -5,15 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsm.checks import Array
-from rsm.goals.goal import Goal, Rank
-from rsm.goals.knowledge import Knowledge, Prospects
+from rsm.goals.goal import Goal
+from rsm.goals.knowledge import Knowledge
+from rsm.goals.prospects import Agenda, Prospects
 from rsm.model.assessment import assess
+from rsm.model.lookahead import Lookahead
+from rsm.model.surrogate import Part
 from rsm.observe.sites import enough_sites
 from rsm.space.search import survey_size
 
 CRITERIA = ("integrated", "error")
-_REFERENCES = 256  # points over which the error is averaged
+_TARGETS, _MOST_SITES = 256, 500  # points over which the error is averaged, and sites that may be run again
 _LEAST_CEILING = 0.5  # where noise caps R² below this, reaching the cap says little of the surface
+
+
+class _LargestError(Prospects):
+    def worth(self) -> Array:
+        return self._lookaheads[0].variance
 
 
 @dataclass(frozen=True)
@@ -24,20 +32,22 @@ class Explore(Goal):
     target_r2: float
     name = "explore"
 
-    @property
-    def references(self) -> int:  # type: ignore[override]
-        return _REFERENCES if self.criterion == "integrated" else 0
-
-    def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
-        """Points over the whole space, and wide steps from some, which often end on its faces and corners."""
+    def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
+        """Points over the whole space, the sites, and wide steps, which often end on the space's faces and corners."""
         everywhere = knowledge.space.sample(survey_size(knowledge.space), rng)
-        return np.vstack([everywhere, knowledge.space.neighbours(everywhere[:128], radius=0.5, count=1, rng=rng)])
+        outwards = knowledge.space.neighbours(everywhere[:128], radius=0.5, count=1, rng=rng)
+        targets = everywhere[: _TARGETS if self.criterion == "integrated" else 1]
+        sites = rng.permutation(knowledge.objective.sites.x)[:_MOST_SITES]
+        return Agenda(targets, knowledge.failures.safety(targets), np.vstack([everywhere, outwards, sites]))
 
-    def worth(self, prospects: Prospects) -> Array:
-        """The squared prediction error (MacKay 1992), or its drop averaged over the space (Cohn 1996)."""
-        if self.criterion == "error":
-            return prospects.objective.variance()
-        return prospects.objective.integrated_drop(prospects.safety)
+    def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
+        """The squared prediction error (MacKay 1992), or its drop averaged over the space (Cohn 1996).
+
+        A cliff's edge counts as much as a jump by the ordinary surface's spread would.
+        """
+        predicted, unit = knowledge.objective.at(points), knowledge.objective.main.sites.spread
+        lookahead = Lookahead(predicted.parts() + [Part(edge, unit) for edge in predicted.edges], unit, rows)
+        return (Prospects if self.criterion == "integrated" else _LargestError)([lookahead], [agenda.stakes])
 
     def reached(self, knowledge: Knowledge) -> str | None:
         if len(knowledge.objective.sites.x) < enough_sites(len(knowledge.space)):

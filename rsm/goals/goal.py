@@ -1,26 +1,19 @@
 """What every goal answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from rsm.checks import Array
-from rsm.goals.knowledge import Knowledge, Prospects
+from rsm.goals.knowledge import Knowledge
+from rsm.goals.prospects import Agenda, Prospects
 from rsm.observe.likelihoods.base import Estimate
-
-Rank = Callable[[Array], Array]
-"""Gives some points and the sites, in descending order of what a run there is worth."""
 
 
 class Goal(ABC):
     """A study's purpose, as far as the planner needs to know it."""
 
     name: str
-    references = 0
-    """How many of a round's first candidates must stand for the whole space."""
-    local = False
-    """Whether the search needs only a model of the runs near its latest ones."""
     answers = 1
     """The fewest settings that fresh runs confirm, if any."""
 
@@ -30,24 +23,12 @@ class Goal(ABC):
         return True
 
     @abstractmethod
-    def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
-        """The points from which a round's new sites are picked."""
+    def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
+        """What the next round should find out, and where it might run."""
 
     @abstractmethod
-    def worth(self, prospects: Prospects) -> Array:
-        """What one more run is worth at each candidate."""
-
-    def designs(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> list[Array]:
-        """Sets of points that are worth running whole, on one seed each. The round's other runs are picked singly."""
-        return []
-
-    def focus(self, knowledge: Knowledge) -> Array | None:
-        """A box outside which the surface hardly matters to the goal, if there is one."""
-        return None
-
-    def best_so_far(self, prospects: Prospects) -> float | None:
-        """The predicted response to show as progress."""
-        return None
+    def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
+        """The worth of runs at some points. ``rows`` are the positions among them of the targets, and then any leader."""
 
     def reached(self, knowledge: Knowledge) -> str | None:
         """Why the search may stop before its budget is spent, if it may."""

@@ -3,56 +3,73 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import ndtr
 
 from rsm.checks import Array
-from rsm.goals.gap import gap
-from rsm.goals.goal import Goal, Rank
-from rsm.goals.knowledge import Knowledge, Outlook, Prospects
+from rsm.goals.contenders import FOR_A_ROUND, FOR_THE_GAP, Contenders, contenders
+from rsm.goals.goal import Goal
+from rsm.goals.knowledge import CONFIDENT, PROBABLE, Knowledge, Outlook
+from rsm.goals.prospects import Agenda, Prospects, Question, conditions
+from rsm.goals.scouts import afield, polled
+from rsm.model.lookahead import Lookahead
 from rsm.observe.likelihoods.base import Estimate
 from rsm.observe.sites import enough_sites
-from rsm.space.levels import unfolded
-from rsm.space.sampling import apart, inside
-from rsm.space.search import search, survey_size
+from rsm.space.sampling import inside
+from rsm.space.search import Order, improve, search
 from rsm.space.space import Space
 
 SIGNS = {"minimize": 1.0, "maximize": -1.0}
 
-CONFIDENT, PROBABLE = 0.95, 0.5
-"""The probabilities at which constraints count as surely met, and as probably met."""
-
 FEWEST_CONFIRMED = 3
 """A t-interval of two runs is useless."""
 
-_SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
 CONFIRMED_SHARE = 10  # a tenth of the budget
-_KEPT = 200  # of the first candidates go on to the second look
-_FOCUS_SHARE, _FOCUS_FEWEST, _FOCUS_MARGIN = 0.25, 3, 0.15  # of the sites; for each term of a plane; of their extent
-_SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # likewise, for the box in which a recommendation must lie
+_SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
+_SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # for each term of a plane, and of their extent: where an answer may lie
 _LEAST_MARGIN = 0.01  # of a range, so that a box around coinciding sites still has room
+_BEST_OF_MANY = 0.995  # the level of the best site's interval, which is flattered by having been picked
+_QUICK_STEPS = 3  # of the search for a round's leader, which starts from the best site
+_REACH = 3.0  # times the way from the leader to a contender: a longer lever shows a slope better, if the model holds
+_CLOUD_RADIUS, _CLOUD, _REPEATED = 0.1, 24, 8  # further candidates about the leader, and the best sites that are too
+_SCOUTED = 512  # settings among which scouts are picked
+_DETERMINISTIC_SCOUTS = 7  # one in so many runs at most, since polling takes most of the round
+_LEAST_STAKE = 1e-9  # of the sites' spread, so that a leader which no draw beats is still set against its runners-up
+_MISFIT = 0.3  # of a setting's loss beside the leader: the model is trusted no further to carry what a run there shows
 
 
 def standing(outlook: Outlook) -> np.ndarray:
     """Each point's class, of which a lower one beats a higher whatever the objectives."""
     met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
-    return met + _UNTRUSTED * ~outlook.trusted
+    return met + _UNTRUSTED * (1 * ~outlook.trusted + (outlook.safety < PROBABLE))
 
 
-def _density(space: Space) -> int:
-    """Clouds grow with the factors, as far as is affordable."""
-    return min(len(space), 6)
+def usual_loss(knowledge: Knowledge, point: Array) -> float:
+    """How far the response at a typical allowed setting is from that at a point, cliffs and disasters aside."""
+    others = knowledge.space.sample(256, np.random.default_rng(0))
+    means = knowledge.objective.near(point).main.mean(np.vstack([point, others]))
+    return float(np.median(np.abs(means[1:] - means[0])))
 
 
-def homing_in(space: Space, likely: Array, rank: Rank, rng: np.random.Generator) -> Array:
-    """The best of some likely points and of others all over the space, and ever closer about those."""
-    ranked = rank(np.vstack([space.sample(survey_size(space), rng), likely]))
-    leaders = ranked[apart(unfolded(ranked, space.levels), np.arange(len(ranked)), count=8, distance=0.1)]
-    close = space.neighbours(leaders, radius=0.15, count=12 * _density(space), rng=rng)
-    closest = space.neighbours(leaders[:1], radius=0.05, count=64, rng=rng)
-    return np.vstack([ranked[:_KEPT], close, closest])
+def _among_best(space: Space, ranked_sites: Array) -> Callable[[Array], np.ndarray]:
+    """Whether points lie in the box around the best sites. Anything better elsewhere is only extrapolated."""
+    best = ranked_sites[: _SUPPORT_SITES * (len(space) + 1)]
+    if not space.contains(best).all():  # some are from a wider question
+        return space.contains
+    reach = _SUPPORT_MARGIN * np.ptp(best, axis=0) + _LEAST_MARGIN
+    box = np.array([space.around(best.min(0) - reach, 0)[0], space.around(best.max(0) + reach, 0)[1]])
+    return lambda points: inside(box, points)
+
+
+def _trust_region(space: Space, leader: Array, rivals: Array, rng: np.random.Generator) -> Array:
+    """Candidates along the way to each rival and across it. So runs keep to a few times where the best may lie."""
+    ways = rivals - leader
+    moves = [_REACH * ways, ways / 2, -ways, -_REACH * ways, rng.choice([-_REACH, _REACH], ways.shape) * ways]
+    along = space.snap(np.where(space.levels, rivals, leader + np.array(moves)))
+    return np.vstack([*along, space.neighbours(leader[None], _CLOUD_RADIUS, _CLOUD, rng)])
 
 
 class Optimise(Goal):
-    """Seeks the least ``sign`` × mean response, until its `gap` is within any ``tolerance``."""
+    """Seeks the least ``sign`` × mean response, until its gap is within any ``tolerance``."""
 
     def __init__(self, name: str, tolerance: float | None = None) -> None:
         self.name, self.sign, self.tolerance = name, SIGNS[name], tolerance
@@ -75,26 +92,38 @@ class Optimise(Goal):
         loss = np.where(outlook.feasibility < PROBABLE, outlook.excess - outlook.feasibility, self.sign * outlook.mean)
         return np.lexsort([loss, standing(outlook)])
 
-    def best(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray]) -> Array:
-        """The best point in the space. One that is not ``supported`` is not trusted."""
-
+    def _order_within(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray]) -> Order:
         def order(points: Array) -> np.ndarray:
             outlook = knowledge.outlook(points)
             return self.order(outlook._replace(trusted=outlook.trusted & supported(points)))
 
+        return order
+
+    def best(self, knowledge: Knowledge, supported: Callable[[Array], np.ndarray]) -> Array:
+        """The best point in the space. One that is not ``supported`` is not trusted."""
+        order = self._order_within(knowledge, supported)
         return search(order, knowledge.space, knowledge.objective.sites.x, np.random.default_rng(0))
 
+    def _ranked(self, knowledge: Knowledge, points: Array) -> Array:
+        return points[self.order(knowledge.outlook(points))]
+
     def recommend(self, knowledge: Knowledge) -> Array:
-        """The best point among the best sites. Anything better elsewhere is only extrapolated."""
-        box = self._around_best(knowledge, _SUPPORT_SITES * (len(knowledge.space) + 1), _SUPPORT_MARGIN)
-        return self.best(knowledge, lambda points: inside(box, points))
+        """The best point among the best sites. Without noise it is the best site, since a step from that might be worse."""
+        sites = self._ranked(knowledge, knowledge.objective.sites.x)
+        if knowledge.deterministic and knowledge.space.runnable(sites[0]):
+            return sites[0]
+        return self.best(knowledge, _among_best(knowledge.space, sites))
+
+    def contenders(self, knowledge: Knowledge, point: Array) -> Contenders:
+        """The settings that may beat a point, from which its gap follows."""
+        return contenders(knowledge, self.sign, point, FOR_THE_GAP, np.random.default_rng(0))
 
     def reached(self, knowledge: Knowledge) -> str | None:
         if self.tolerance is None or len(knowledge.objective.sites.x) < enough_sites(len(knowledge.space)):
             return None
         point = self.recommend(knowledge)
         feasible = knowledge.outlook(point[None]).feasibility[0] >= CONFIDENT
-        close = feasible and gap(knowledge, self.sign, point) <= self.tolerance
+        close = feasible and self.contenders(knowledge, point).gap <= self.tolerance
         return "the gap came within the tolerance" if close else None
 
     def give_way(self, knowledge: Knowledge, point: Array, fresh: Estimate) -> Array | None:
@@ -109,68 +138,48 @@ class Optimise(Goal):
         if knowledge.outlook(point[None]).feasibility[0] < PROBABLE:
             return sites.x[site[0]]
         at_worst = max(
-            self.sign * end[0] for end in (*knowledge.objective.interval(sites.x[site], 0.95), sites.mean[site])
+            self.sign * end[0]
+            for end in (*knowledge.objective.at(sites.x[site]).interval(_BEST_OF_MANY), sites.mean[site])
         )
         at_best = min(self.sign * fresh.lower, self.sign * fresh.upper)
         far = max(abs(self.sign * fresh.mean - at_best) / 2, knowledge.objective.near(sites.x[site[0]]).negligible)
         return sites.x[site[0]] if at_worst < at_best - far else None
 
-    def focus(self, knowledge: Knowledge) -> Array | None:
-        """The box around the better sites. It shrinks as the runs gather, and only along the factors where they do."""
-        sites = len(knowledge.objective.sites.x)
-        count = max(_FOCUS_FEWEST * (len(knowledge.space) + 1), int(_FOCUS_SHARE * sites))
-        return self._around_best(knowledge, count, _FOCUS_MARGIN) if sites >= 1.5 * count else None
+    def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
+        """The leader is the answer so far. Each draw's best setting is a target, with the leader's regret at stake.
 
-    def _around_best(self, knowledge: Knowledge, count: int, margin: float) -> Array:
-        sites = knowledge.objective.sites.x
-        best = sites[self.order(knowledge.outlook(sites))[:count]]
-        if knowledge.space.contains(best).sum() < min(count, len(sites)):  # the others are from a wider question
-            return knowledge.space.whole
-        reach = margin * np.ptp(best, axis=0) + _LEAST_MARGIN
-        low, high = best.min(0) - reach, best.max(0) + reach
-        return np.array([knowledge.space.around(low, 0)[0], knowledge.space.around(high, 0)[1]])
-
-    def _incumbent(self, prospects: Prospects, outlook: Outlook) -> int | None:
-        """The best setting tried, if that surely meets the constraints."""
-        order = self.order(outlook)
-        tried = order[(prospects.tried & prospects.runnable)[order]]
-        return int(tried[0]) if len(tried) and outlook.feasibility[tried[0]] >= CONFIDENT else None
-
-    def best_so_far(self, prospects: Prospects) -> float | None:
-        outlook = prospects.outlook()
-        incumbent = self._incumbent(prospects, outlook)
-        return None if incumbent is None else float(outlook.mean[incumbent])
-
-    def worth(self, prospects: Prospects) -> Array:
-        """E[max(0, incumbent − response)] × P(constraints hold) × the share of the doubt that a run would remove.
-
-        The first is the expected improvement (Jones, Schonlau and Welch 1998), here of the joint posterior, so that
-        doubt which a setting shares with the incumbent counts for nothing. The second is its constrained form
-        (Schonlau, Welch and Jones 1998). The third is 1 − √(the share of that doubt which is left), after Huang et
-        al. (2006).
-        With no incumbent yet, the search is for any setting that meets the constraints.
+        Where the leader probably breaks a constraint, the whole spread of the response is at stake. Without noise
+        the answer is a run, so the best prediction is run at once.
         """
-        outlook, objective = prospects.outlook(), prospects.objective
-        incumbent, left_in_constraints = self._incumbent(prospects, outlook), prospects.doubt_left(CONFIDENT)
-        if incumbent is None:
-            return outlook.feasibility * (1 - left_in_constraints)
-        objective.measure_from(incumbent)
-        gain = objective.improvement(self.sign, float(outlook.mean[incumbent]))
-        noise_share = objective.noise_share()
-        worth = gain * outlook.feasibility * (1 - np.sqrt(noise_share) * left_in_constraints)
-        # A run at either end tells of a difference, and the incumbent's may tell more.
-        challenger = int(worth.argmax())
-        objective.measure_from(challenger)
-        if objective.noise_share()[incumbent] < noise_share[challenger]:
-            worth[incumbent] = worth[challenger]
-        objective.measure_from(None)
-        return worth
+        space, sites = knowledge.space, self._ranked(knowledge, knowledge.objective.sites.x)
+        order = self._order_within(knowledge, _among_best(space, sites))
+        predicted_best = improve(order, space, space.snap(sites[0]), _QUICK_STEPS * (1 + knowledge.deterministic), rng)
+        leader = space.snap(sites[0]) if knowledge.deterministic else predicted_best
+        rivals, outlook = contenders(knowledge, self.sign, leader, FOR_A_ROUND, rng), knowledge.outlook(leader[None])
+        stakes = rivals.regret / knowledge.objective.main.sites.spread + _LEAST_STAKE
+        if outlook.feasibility[0] < PROBABLE:
+            stakes = np.maximum(stakes, 1.0 * ~rivals.allowed)
+        regret = rivals.regret.mean() / (usual_loss(knowledge, leader) or np.inf)
+        scouts = afield(self._ranked(knowledge, space.sample(_SCOUTED, rng)), regret, runs, rng)
+        if knowledge.deterministic:
+            scouts = np.vstack(
+                [predicted_best, polled(space, sites, runs, rng), scouts[: runs // _DETERMINISTIC_SCOUTS]]
+            )
+        candidates = np.vstack([_trust_region(space, leader, rivals.points, rng), sites[:_REPEATED]])
+        best = float(outlook.mean[0]) if outlook.feasibility[0] >= CONFIDENT else None
+        return Agenda(rivals.points, stakes, candidates, leader, best, scouts)
 
-    def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
-        """Points over the whole space and about the best sites."""
-        space, sites = knowledge.space, knowledge.objective.sites.x
-        best_sites = sites[apart(unfolded(sites, space.levels), self.order(knowledge.outlook(sites)), 6, distance=0.15)]
-        return homing_in(space, space.neighbours(best_sites, 0.25, 16 * _density(space), rng), rank, rng)
+    def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
+        """A target wins its stake if it meets the `conditions`, and beats any leader that surely does so too."""
+        predicted, unit = knowledge.objective.at(points), knowledge.objective.main.sites.spread
+        targets, leader = rows[:-1], int(rows[-1])
+        parts = predicted.parts(like=leader)
+        surface = parts[0].prediction.mean
+        difference = Lookahead(parts, unit, targets, leader, misfit=_MISFIT * np.abs(surface - surface[leader]))
+        loss = self.sign * (predicted.mean[targets] - predicted.mean[leader]) / unit
+        not_better = ndtr(loss / np.sqrt(difference.target_variance + _LEAST_STAKE**2))
+        beats = Question(difference, not_better * (agenda.best is not None) + _LEAST_STAKE)
+        return Prospects.of([beats, *conditions(knowledge, [predicted], points, targets)], agenda.stakes)
 
     def confirmation_size(self, budget: int) -> int:
         return max(FEWEST_CONFIRMED, budget // CONFIRMED_SHARE)

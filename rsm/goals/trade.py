@@ -7,9 +7,11 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals import dominance
-from rsm.goals.goal import Goal, Rank
-from rsm.goals.knowledge import Knowledge, Outlook, Prospects
-from rsm.goals.optimise import CONFIDENT, CONFIRMED_SHARE, FEWEST_CONFIRMED, PROBABLE, SIGNS, homing_in, standing
+from rsm.goals.goal import Goal
+from rsm.goals.knowledge import CONFIDENT, PROBABLE, Knowledge, Outlook
+from rsm.goals.optimise import CONFIRMED_SHARE, FEWEST_CONFIRMED, SIGNS, standing
+from rsm.goals.prospects import Agenda, Prospects, Question, conditions
+from rsm.model.lookahead import Lookahead
 from rsm.space.search import survey_size
 
 MAX_OBJECTIVES = 4  # with more, nearly every setting is on the front
@@ -20,6 +22,7 @@ _GENERATIONS, _QUICK_GENERATIONS = 12, 4  # for an answer, and for a round's can
 _WIDEST, _NARROWEST = 0.3, 0.03  # radii of the first and the last generation
 _CORNERS = 120  # of the front against which a run's worth is measured, over the number of objectives
 _LEAST_EXTENT = 0.05  # of an objective's spread between sites, which stands in where the front is a single point
+_TARGETS, _PARENTS, _MOST_SITES = 64, 16, 100  # of a round; hopeful points that get neighbours; sites to run again
 _LEAST_STD = 1e-9  # likewise
 
 
@@ -41,6 +44,7 @@ class _Judged(NamedTuple):
     feasibility: Array
     excess: Array
     trusted: np.ndarray
+    safety: Array
 
     @property
     def outlook(self) -> Outlook:
@@ -90,7 +94,7 @@ class Trade(Goal):
             offspring = space.neighbours(parents, radius, _OFFSPRING // len(parents), rng)
             front = front.joined(self._judged(knowledge, offspring)).leading()
         front = front.part(dominance.spaced(front.losses, 4 * FRONT_SIZE))
-        stds = np.column_stack([model.moments(front.points)[1] for model in knowledge.objectives])
+        stds = np.column_stack([model.at(front.points).std for model in knowledge.objectives])
         front = front.part(dominance.without_spurs(front.losses, stds))
         return front.part(dominance.spaced(front.losses, FRONT_SIZE))
 
@@ -121,31 +125,43 @@ class Trade(Goal):
         count = int(np.clip(runs // _RUNS_EACH, min(self.answers, runs), _MOST_CONFIRMED))
         return points[dominance.landmarks(losses, count)]
 
-    def candidates(self, knowledge: Knowledge, rank: Rank, rng: np.random.Generator) -> Array:
-        """The front, points about it, and others over the whole space."""
-        front = self._bred(knowledge, _QUICK_GENERATIONS, rng).points
-        near = knowledge.space.neighbours(front, 0.2, _OFFSPRING // len(front), rng)
-        return np.vstack([front, homing_in(knowledge.space, np.vstack([front, near]), rank, rng)])
+    def _expected_gain(self, knowledge: Knowledge, front: _Judged, points: Array) -> Array:
+        """In hypervolume over a front, if the constraints hold. Without a feasible front, the chance that they do."""
+        outlook, spreads = knowledge.outlook(points), [model.main.sites.spread for model in knowledge.objectives]
+        allowed = outlook.feasibility * outlook.safety
+        if front.feasibility.min() < CONFIDENT:
+            return allowed
+        predicted = [model.at(points) for model in knowledge.objectives]
+        losses = self.signs * np.column_stack([each.mean for each in predicted]) / spreads
+        stds = np.column_stack([each.parts()[0].prediction.std for each in predicted]) / spreads + _LEAST_STD
+        corners = front.losses[dominance.spaced(front.losses, _CORNERS // len(self.signs))] / spreads
+        return allowed * dominance.expected_gain(dominance.open_boxes(corners, np.array(_LEAST_EXTENT)), losses, stds)
 
-    def worth(self, prospects: Prospects) -> Array:
-        """`Optimise.worth`, with the expected gain in hypervolume for the expected improvement.
+    def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
+        """The targets are points on the front, about it and all over the space, drawn by their expected gain."""
+        space, front = knowledge.space, self._bred(knowledge, _QUICK_GENERATIONS, rng)
+        near = space.neighbours(front.points, 0.2, _OFFSPRING // len(front.points), rng)
+        points = np.vstack([front.points, near, space.sample(survey_size(space), rng)])
+        gains = self._expected_gain(knowledge, front, points)
+        closer = space.neighbours(points[np.argsort(-gains)[:_PARENTS]], 0.1, _OFFSPRING // _PARENTS // 2, rng)
+        points, gains = np.vstack([points, closer]), np.r_[gains, self._expected_gain(knowledge, front, closer)]
+        gains = (gains / (gains.max() or 1)) ** 2 + np.finfo(float).eps
+        rows, stakes = np.unique(rng.choice(len(points), _TARGETS, p=gains / gains.sum()), return_counts=True)
+        sites = rng.permutation(knowledge.objective.sites.x)[:_MOST_SITES]
+        return Agenda(
+            points[rows], 1.0 * stakes, np.vstack([front.points, points[np.argsort(-gains)[:_OFFSPRING]], sites])
+        )
 
-        The gain is over the front of all candidates' posterior means, tried or not, which is what is reported.
-        """
-        outlook, left_in_constraints = prospects.outlook(), prospects.doubt_left(CONFIDENT)
-        outlook = outlook._replace(trusted=outlook.trusted & prospects.runnable)
-        losses = self.signs * np.column_stack([belief.mean for belief in prospects.objectives]) / prospects.spreads
-        stds = np.sqrt(np.column_stack([belief.variance() for belief in prospects.objectives])) + _LEAST_STD
-        rows = _leading(outlook, losses)
-        if outlook.feasibility[rows[0]] < CONFIDENT:
-            return outlook.feasibility * (1 - left_in_constraints)
-        rows = rows[dominance.spaced(losses[rows], _CORNERS // len(self.signs))]
-        front = losses[rows[dominance.without_spurs(losses[rows], stds[rows])]]
-        gain = dominance.expected_gain(dominance.open_boxes(front, np.array(_LEAST_EXTENT)), losses, stds)
-        doubts = np.square(stds / np.maximum(np.ptp(front, axis=0), _LEAST_EXTENT))
-        noise_shares = np.column_stack([belief.noise_share() for belief in prospects.objectives])
-        left = np.sqrt(np.average(noise_shares, axis=1, weights=doubts)) * left_in_constraints
-        return gain * outlook.feasibility * np.maximum(1 - left, 0)
+    def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
+        """A target's stake is shared among the objectives by their variance, in units of the targets' extent."""
+        predicted = [model.at(points) for model in knowledge.objectives]
+        lookaheads = [
+            Lookahead(each.parts(), max(np.ptp(each.mean[rows]), _LEAST_EXTENT * model.main.sites.spread), rows)
+            for each, model in zip(predicted, knowledge.objectives, strict=True)
+        ]
+        variances = np.array([lookahead.target_variance for lookahead in lookaheads]) + np.finfo(float).tiny
+        questions = list(map(Question, lookaheads, PROBABLE * variances / variances.sum(0)))
+        return Prospects.of(questions + conditions(knowledge, predicted, points, rows), agenda.stakes)
 
     def confirmation_size(self, budget: int) -> int:
         return max(self.answers * FEWEST_CONFIRMED, budget // CONFIRMED_SHARE)

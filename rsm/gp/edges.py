@@ -17,16 +17,15 @@ _NEVER = 1e9  # the period of a single jump
 _IMPOSSIBLE = -1e6  # a log likelihood where no edge fits between the sites
 _FIRST_LOOK = 256  # directions from the prior
 _KEPT_SHARE = 0.6  # the effective share of the draws that each step of the tempering leaves
-_MOVES, _MOST_STAGES = 10, 30  # Metropolis moves at each temperature, and temperatures
+_MOVES, _MOST_STAGES = 6, 30  # Metropolis moves at each temperature, and temperatures
 _MOVED = 0.5  # the share of a direction's numbers that one move changes
 _SHORTEST_MOVE = 0.003  # in prior standard deviations; moves range from this to 1 on a log scale
 _FEWEST_BESIDE = 3  # sites on each side. Fewer would pass any odd value off as a step
 _NARROWEST = 1e-6  # of the sites' extent: sites that rounding alone tells apart have no room for an edge between them
 
 
-def _features(frame: Frame, points: Array) -> Array:
-    offsets = 2 * frame.offsets(points)
-    return np.hstack([offsets, offsets**2])
+def _linear_and_square(offsets: Array) -> Array:
+    return np.hstack([2 * offsets, 4 * offsets**2])
 
 
 class Steps(NamedTuple):
@@ -53,17 +52,17 @@ class Steps(NamedTuple):
         """Whether each step is a staircase."""
         return self.edges[0, :, -1] < _NEVER
 
-    def basis(self, frame: Frame, points: Array) -> Array:
-        """A trend's term for each step, which is ±½ on each side of c: (m, steps)."""
+    def basis(self, offsets: Array) -> Array:
+        """A trend's term for each step, which is ±½ on each side of c: (m, steps), from `Frame.offsets`."""
         edges = self.edges[self.chosen]
-        return np.floor((_features(frame, points) @ edges[:, :-2].T - edges[:, -2]) / edges[:, -1]) + 0.5
+        return np.floor((_linear_and_square(offsets) @ edges[:, :-2].T - edges[:, -2]) / edges[:, -1]) + 0.5
 
 
 class _Jump:
     """The likelihood of one edge's direction, with its position summed over. Each is 2d + 1 standard normal numbers."""
 
     def __init__(self, frame: Frame, x: Array, precision: Array, weights: Array) -> None:
-        self._features, self._varied = _features(frame, x), np.ptp(frame.offsets(x), axis=0) > 0
+        self._features, self._varied = _linear_and_square(frame.offsets(x)), np.ptp(frame.offsets(x), axis=0) > 0
         self._precision, self._weights = np.ascontiguousarray(precision), weights
 
     def direction(self, normals: Array) -> tuple[Array, Array]:

@@ -37,10 +37,13 @@ class Frame(NamedTuple):
         """Positions from −½ to ½."""
         return self.ordered((points - self.centre) / self.width)
 
-    def contrasts(self, points: Array) -> Array:
-        """A column for each level, centred on 0, such that any two levels are as far apart as the ends of `offsets`."""
-        return (indicators(points, self.levels) - 1 / layout(self.levels).counts) / np.sqrt(2)
+    def features(self, points: Array) -> Array:
+        """A row for each factor's offset and then for each level, (features, m): all that a process sees of points.
 
-    def coded(self, points: Array, offsets: Array) -> Array:
-        """What a trend is a polynomial of: offsets that span ±1, and then any contrasts."""
-        return 2 * (np.hstack([offsets, self.contrasts(points)]) if self.levels else offsets)
+        A level's row is centred on 0, and any two levels are as far apart as the ends of a range.
+        """
+        offsets = self.offsets(points)
+        if self.levels:
+            contrasts = (indicators(points, self.levels) - 1 / layout(self.levels).counts) / np.sqrt(2)
+            offsets = np.hstack([offsets, contrasts])
+        return np.ascontiguousarray(offsets.T)

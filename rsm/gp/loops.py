@@ -1,7 +1,7 @@
-"""The compiled loops under every kernel. All of the package's compiled code is here, so its cache cannot go stale.
+"""The compiled loops around every kernel, and under the trend and the steps.
 
-Points come divided by the length scales, one row for each factor: (d, n). ``form`` holds a kernel's coefficients, as
-`rsm.gp.kernels.Kernel` describes them.
+Points come with one row for each coordinate: (coordinates, m). A value for each pair of points is *packed*: the pairs
+(0, 1), (0, 2), …, (1, 2), … in one row, as `scipy.spatial.distance.pdist` has them.
 """
 
 import contextlib
@@ -14,140 +14,83 @@ import numpy as np
 
 from rsm.checks import Array
 
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13, -1, -1))  # exact to rounding within ±½ log 2
-_LOG_2 = math.log(2)
-_LARGEST_DECAY = 200.0  # smaller results would breed subnormal numbers, which are slow
-_TOUCHING = 1e-12  # a distance below which two points count as one
 
-
-def _jit(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile with numba, so that loops vectorise and threads may share them, and keep the result on disk."""
     compiler = numba.njit(nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
-    compiled: Any = compiler(function)
+    dispatcher: Any = compiler(function)
     with contextlib.suppress(RuntimeError):  # nowhere to write: compile in each process
-        compiled.enable_caching()
-    return compiled
+        dispatcher.enable_caching()
+    return dispatcher
 
 
-@_jit
-def _decay(exponent: Array, out: Array) -> None:
-    """``out *= exp(-exponent)``, in a form that vectorises, as the C library's does not. Overwrites ``exponent``."""
-    bits = exponent.view(np.int64)
-    for j in range(len(out)):
-        value = min(exponent[j], _LARGEST_DECAY)
-        halvings = np.int32(value / _LOG_2 + 0.5)
-        rest, series = halvings * _LOG_2 - value, 0.0
-        for coefficient in numba.literal_unroll(_TAYLOR):
-            series = series * rest + coefficient
-        out[j] *= series
-        exponent[j] = halvings
-    for j in range(len(out)):  # 2 to the power of minus the halvings, written as its bits
-        bits[j] = (1023 - np.int64(np.int32(exponent[j]))) << 52
-    for j in range(len(out)):
-        out[j] *= exponent[j]
-
-
-@_jit
-def _squared_distances(a: Array, i: int, b: Array, start: int, out: Array) -> None:
-    for j in range(len(out)):
-        out[j] = 0.0
+@compiled
+def _add_squared_distances(a: Array, i: int, b: Array, start: int, out: Array) -> None:
     for k in range(len(a)):
         here, there = a[k, i], b[k, start:]
         for j in range(len(out)):
             out[j] += (here - there[j]) ** 2
 
 
-@_jit
-def _row(form: Array, a: Array, i: int, b: Array, start: int, out: Array, work: Array) -> None:
-    """Multiply ``out`` by the correlations of point ``i`` of ``a`` with the points of ``b`` from ``start`` on."""
-    by_factor, power, stretch, linear, square = form[0], form[1], form[2], form[3], form[4]
-    if by_factor:
-        for j in range(len(out)):
-            work[j] = 0.0
-        for k in range(len(a)):
-            here, there = a[k, i], b[k, start:]
-            for j in range(len(out)):
-                s = stretch * abs(here - there[j])
-                work[j] += s
-                out[j] *= 1 + s * (linear + square * s)
-    else:
-        _squared_distances(a, i, b, start, work)
-        if power == 1:
-            for j in range(len(out)):
-                work[j] = math.sqrt(work[j])
-        for j in range(len(out)):
-            s = stretch * work[j]
-            work[j] = s
-            out[j] *= 1 + s * (linear + square * s)
-    _decay(work, out)
-
-
-@_jit
-def cross(form: Array, a: Array, a_std: Array, b: Array, b_std: Array) -> Array:
-    """Covariances between two sets of points with these standard deviations, (len a, len b)."""
-    out, work = np.empty((len(a_std), len(b_std))), np.empty(len(b_std))
-    for i in range(len(a_std)):
-        row = out[i]
-        for j in range(len(row)):
-            row[j] = a_std[i] * b_std[j]
-        _row(form, a, i, b, 0, row, work)
+@compiled
+def squared_distances(a: Array, b: Array) -> Array:
+    """From each point of ``a`` to each of ``b``."""
+    out = np.zeros((a.shape[1], b.shape[1]))
+    for i in range(len(out)):
+        _add_squared_distances(a, i, b, 0, out[i])
     return out
 
 
-@_jit
-def upper_triangle(form: Array, x: Array, std: Array, diagonal: Array) -> Array:
-    """The covariances of points with each other, with ``diagonal`` added, and zeros below it."""
-    n = len(std)
-    out, work = np.zeros((n, n)), np.empty(n)
-    for i in range(n):
-        row, others = out[i, i:], std[i:]
-        for j in range(len(row)):
-            row[j] = std[i] * others[j]
-        _row(form, x, i, x, i, row, work[i:])
-        out[i, i] += diagonal[i]
-    return out
-
-
-@_jit
-def _fall(s: float, linear: float, square: float) -> float:
-    """−∂ log k / ∂s."""
-    return 1 - (linear + 2 * square * s) / (1 + s * (linear + square * s))
-
-
-@_jit
-def coordinate_gradient(form: Array, x: Array, weights: Array) -> Array:
-    """The derivative of Σ weights[i, j] log k(i, j), over i < j, by each coordinate of each point: (d, n)."""
-    by_factor, power, stretch, linear, square = form[0], form[1], form[2], form[3], form[4]
-    d, n = x.shape
-    gradient, buffer = np.zeros((d, n)), np.empty(n)
+@compiled
+def packed_squared_distances(x: Array) -> Array:
+    """Between each two points."""
+    n, start = x.shape[1], 0
+    out = np.zeros(n * (n - 1) // 2)
     for i in range(n - 1):
-        weight, pull = weights[i, i + 1 :], buffer[i + 1 :]
-        if not by_factor:
-            _squared_distances(x, i, x, i + 1, pull)
-            if power == 1:
-                for j in range(len(pull)):
-                    distance = max(math.sqrt(pull[j]), _TOUCHING)
-                    pull[j] = weight[j] * _fall(stretch * distance, linear, square) * stretch / distance
-            else:
-                for j in range(len(pull)):
-                    pull[j] = weight[j] * _fall(stretch * pull[j], linear, square) * 2 * stretch
-        for k in range(d):
-            here, there, theirs, total = x[k, i], x[k, i + 1 :], gradient[k, i + 1 :], 0.0
-            if by_factor:
-                for j in range(len(pull)):
-                    gap = here - there[j]
-                    force = weight[j] * math.copysign(stretch, gap) * _fall(stretch * abs(gap), linear, square)
-                    theirs[j] += force
-                    total += force
-            else:
-                for j in range(len(pull)):
-                    force = pull[j] * (here - there[j])
-                    theirs[j] += force
-                    total += force
-            gradient[k, i] -= total
-    return gradient
+        _add_squared_distances(x, i, x, i + 1, out[start : start + n - 1 - i])
+        start += n - 1 - i
+    return out
 
 
-@_jit
+@compiled
+def scale(matrix: Array, rows: Array, columns: Array) -> Array:
+    """Multiply each row and each column by its own number, in place."""
+    for i in range(len(rows)):
+        row = matrix[i]
+        for j in range(len(columns)):
+            row[j] *= rows[i] * columns[j]
+    return matrix
+
+
+@compiled
+def lower_triangle(packed: Array, std: Array, diagonal: Array) -> Array:
+    """Packed values times both points' ``std``, below this ``diagonal`` and with zeros above it, in Fortran order."""
+    n, start = len(std), 0
+    upper = np.zeros((n, n))
+    for i in range(n):
+        row, values, others = upper[i, i + 1 :], packed[start:], std[i + 1 :]
+        for j in range(len(row)):
+            row[j] = std[i] * others[j] * values[j]
+        upper[i, i] = diagonal[i]
+        start += len(row)
+    return upper.T
+
+
+@compiled
+def monomials(features: Array, first: np.ndarray, second: np.ndarray) -> Array:
+    """Products of two doubled features, (terms, m). Features count from 1, and 0 stands for the number 1."""
+    out = np.ones((len(first), features.shape[1]))
+    for term in range(len(first)):
+        row = out[term]
+        for position in (first[term], second[term]):
+            if position:
+                feature = features[position - 1]
+                for j in range(len(row)):
+                    row[j] *= 2 * feature[j]
+    return out
+
+
+@compiled
 def step_gains(precision: Array, weights: Array, levels: Array, orders: np.ndarray, stiffness: float) -> Array:
     """The log Bayes factor of a trend's term g, as the sites go down from their ``levels`` by 1, in order.
 

@@ -1,183 +1,211 @@
-"""The posterior density of one structure's parameters, its gradient, its mode and its curvature there."""
+"""The posterior density of one structure's parameters, and Laplace's approximation at its mode."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import minimize
-from scipy.sparse.csgraph import connected_components
 
 from rsm.checks import Array
+from rsm.gp import loops, priors
+from rsm.gp.covariance import GEOMETRIES, Covariance, Placed
 from rsm.gp.process import Process
-from rsm.gp.solvers import FLOOR, Direct, Factors, Values
-from rsm.gp.structure import Covariance, Structure
+from rsm.gp.scores import Scores
+from rsm.gp.solvers import Direct, Factors, Values, with_jitter
+from rsm.gp.structure import Layout, Structure
 
 _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
-_IMPOSSIBLE = -1e20  # L-BFGS-B steps back from a finite density, but not from an infinite one
-_SKETCH_SITES = 250  # enough to place a mode roughly, at a few milliseconds a step
 _SHORT = 1.5  # a second start has log length scales this far below the prior's mean
-_CLIMB = {"gtol": 0.08, "ftol": 1e-6, "maxfun": 100, "maxcor": 20}  # stops well within the posterior's spread
-_STEP = 0.01  # for the curvature
-_FLATTEST = 0.7  # of the prior's curvature: a mode found roughly may show less, or none
+_SETTLED = 0.1  # in log density: a climb stops when a further step promises less, well within the posterior's spread
+_LONGEST_STEP = 1.5  # in any log scale, beyond which the curvature at its start is no guide
+_MOST_STEPS, _MOST_HALVINGS = 40, 5
 
 
 class Mode(NamedTuple):
-    """Parameters at a peak of the density, and its height."""
+    """A peak of the density. ``parameters + spread @ standard normal`` approximates the posterior around it."""
 
     parameters: Array
     density: float
+    spread: Array
+
+    @property
+    def log_evidence(self) -> float:
+        """The posterior's mass, by Laplace's approximation."""
+        return self.density + float(np.linalg.slogdet(self.spread)[1])
+
+
+class _Evaluation(NamedTuple):
+    """The density at some parameters, and what its gradient can reuse."""
+
+    parameters: Array
+    density: float
+    covariance: Covariance
+    placed: Placed
+    correlations: Array
+    values: Values
+    factors: Factors
 
 
 class Posterior:
     """log p(z, parameters) = −½ (log|Σ| + log|FᵀΣ⁻¹F + P| + zᵀQz) + ½ log|P| + log prior, without powers of 2π.
 
     P is the prior precision of the trend's coefficients, and log|P| leaves out those with a flat prior. If
-    ``noise_spread`` is not 0, one more parameter is the log of a multiplier on the noise, with that prior spread.
+    ``noise_spread`` is not 0, the last parameter is ``log_noise``, of a multiplier on the noise, with that prior spread.
     """
 
     def __init__(self, structure: Structure, values: Values, noise_spread: float = 0.0) -> None:
         self.structure, self.values, self.noise_spread = structure, values, noise_spread
-        prior = np.column_stack([structure.prior, [0, noise_spread]]) if noise_spread else structure.prior
-        self.prior_mean, self.prior_std = prior
-        self._stiffness = structure.stiffness
+
+    def _noise_priors(self) -> dict[str, list[priors.Normal]]:
+        return {"log_noise": [priors.Normal(0, self.noise_spread)]} if self.noise_spread else {}
+
+    def _noisy_values(self, parameters: Array) -> Values:
+        return self.values.noisier(self.multiplier(parameters))
+
+    def _noise_derivatives(self, parameters: Array, values: Values) -> Iterator[tuple[int, Array]]:
+        """Positions among the parameters, each with a part of ∂Σ as `Scores.add_matrix` takes it."""
+        if self.noise_spread:
+            yield -1, values.noise
+            if values.shared is not None:
+                yield -1, values.shared
 
     @cached_property
-    def _constant(self) -> float:
-        return np.log(self._stiffness[self._stiffness > 0]).sum() - np.log(self._prior_root.diagonal()).sum()
+    def layout(self) -> Layout:
+        """The structure's parameters, and then those of the noise."""
+        return Layout(self.structure.layout.priors | self._noise_priors())
 
     @cached_property
     def _prior_root(self) -> Array:
         """Turns standard normal numbers into a draw of the parameters about their prior mean."""
-        return self.prior_std[:, None] * np.linalg.cholesky(self.structure.prior_correlation(len(self.prior_std)))
+        return self.layout.std[:, None] * np.linalg.cholesky(self.structure.prior_correlation(self.layout))
 
     @cached_property
-    def _prior_precision(self) -> Array:
-        return np.linalg.inv(self._prior_root @ self._prior_root.T)
+    def _prior_whitener(self) -> Array:
+        return np.linalg.inv(self._prior_root)
 
-    def _columns(self, covariance: Covariance) -> Array:
+    @cached_property
+    def _constant(self) -> float:
+        stiffness = self.structure.stiffness
+        return np.log(stiffness[stiffness > 0]).sum() - np.log(self._prior_root.diagonal()).sum()
+
+    @cached_property
+    def _features(self) -> Array:
+        return self.structure.frame.features(self.values.x)
+
+    @cached_property
+    def _trend_is_warped(self) -> bool:
+        return self.structure.trend.degree > 0 and "bends" in GEOMETRIES[self.structure.geometry]
+
+    @cached_property
+    def _unwarped_columns(self) -> Array:
+        return self._columns(self.structure.covariance(self.layout.mean).place(self._features))
+
+    def _columns(self, placed: Placed) -> Array:
         """[F z]."""
-        return np.column_stack([self.structure.basis(self.values.x, covariance), self.values.z])
+        return np.vstack([self.structure.basis(self._features, placed).T, self.values.z]).T
 
     def multiplier(self, parameters: Array) -> float:
-        """On the noise."""
+        """The factor on the noise."""
         return math.exp(parameters[-1]) if self.noise_spread else 1.0
 
-    def process(self, parameters: Array, stretch: Callable[[Array], Array] | None = None) -> Process:
+    def process(self, parameters: Array) -> Process:
         """The process at these parameters."""
-        return Process(self.structure, parameters, self.values, self.multiplier(parameters), stretch)
+        return Process(self.structure, parameters, self.values, self.multiplier(parameters))
 
-    def _density(self, parameters: Array, factors: Factors) -> float:
-        diagonal = factors.triangle.diagonal()
-        surprise = (parameters - self.prior_mean) @ self._prior_precision @ (parameters - self.prior_mean)
-        determinants = np.log(factors.lower.diagonal()).sum() + np.log(np.abs(diagonal[:-1])).sum()
-        return float(self._constant - determinants - (diagonal[-1] ** 2 + surprise) / 2)
+    def _evaluate(self, parameters: Array) -> _Evaluation | None:
+        """``None`` where the density is 0, or too small for floating point to tell."""
+        if not np.abs(parameters).max() < _REACH:
+            return None
+        covariance, values = self.structure.covariance(parameters), self._noisy_values(parameters)
+        placed = covariance.place(self._features)
+        correlations = covariance.kernel.among(placed.coordinates)
+        sigma = loops.lower_triangle(correlations, placed.std, placed.std**2 + with_jitter(placed, values.noise))
+        if values.shared is not None:
+            sigma += values.shared
+        columns = self._columns(placed) if self._trend_is_warped else self._unwarped_columns
+        try:
+            factors = Factors.of(sigma, columns, self.structure.stiffness)
+        except np.linalg.LinAlgError:
+            return None
+        scores = self._prior_whitener @ (parameters - self.layout.mean)
+        density = self._constant + factors.log_density() - scores @ scores / 2
+        return _Evaluation(parameters, float(density), covariance, placed, correlations, values, factors)
 
     def __call__(self, parameters: Array) -> float:
-        if np.abs(parameters).max() > _REACH:
-            return -math.inf
-        covariance = self.structure.covariance(parameters)
-        placed = covariance.place(self.values.x)
-        sigma = self.values.noisier(self.multiplier(parameters)).sigma(covariance, placed)
-        try:
-            return self._density(parameters, Factors.of(sigma, self._columns(covariance), self._stiffness))
-        except np.linalg.LinAlgError:
-            return -math.inf
+        found = self._evaluate(parameters)
+        return found.density if found else -math.inf
 
-    def with_gradient(self, parameters: Array) -> tuple[float, Array]:
-        """The density and its gradient."""
-        return self._evaluate(parameters, self.values)[:2]
+    def _scores(self, at: _Evaluation) -> Scores:
+        return Scores(self.layout, Direct(at.placed, at.values, at.factors), at.placed)
 
-    def _evaluate(self, parameters: Array, values: Values) -> tuple[float, Array, Array | None]:
-        """The density; its gradient, ½ tr((ααᵀ − Q) ∂Σ) with α = Qz; and that by the log of each shared covariance."""
-        if np.abs(parameters).max() > _REACH:
-            return _IMPOSSIBLE, -parameters, None
-        covariance, values = self.structure.covariance(parameters), values.noisier(self.multiplier(parameters))
-        placed = covariance.place(values.x)
-        sigma = values.sigma(covariance, placed)
-        try:
-            factors = Factors.of(sigma.copy(order="F"), self._columns(covariance), self._stiffness)
-        except np.linalg.LinAlgError:
-            return _IMPOSSIBLE, np.zeros_like(parameters), None
-        density, solved = self._density(parameters, factors), Direct(placed, values, factors)
-        columns = np.column_stack([solved.weights, solved.trend_precision()])
-        weights = (columns @ columns.T).T
-        weights -= lapack.dpotri(factors.lower, lower=1, overwrite_c=1)[0]
-        by_noise, by_shared = weights.diagonal() @ values.noise / 2, None
-        if values.shared is not None:
-            by_shared = weights * values.shared
-            by_noise += by_shared.sum()
-            sigma -= values.shared
-        np.fill_diagonal(sigma, sigma.diagonal() - values.noise - FLOOR)
-        weights *= sigma
-        by_offset = np.zeros_like(values.x)
-        if covariance.by_factor and self.structure.trend.degree:
-            coded = self.structure.frame.coded(values.x, covariance.offsets(values.x))
-            by_term = solved.by_basis(columns[:, 1:])[:, : len(self.structure.trend.terms)]
-            by_coded = self.structure.trend.chain(coded, by_term)
-            by_offset = 2 * by_coded[:, : values.x.shape[1]]
-        by_process = covariance.gradient(values.x, placed, weights, by_offset)
-        gradient = np.zeros_like(parameters)
-        gradient[: len(by_process)] = by_process
-        gradient[-1] += by_noise * bool(self.noise_spread)
-        return density, gradient - self._prior_precision @ (parameters - self.prior_mean), by_shared
+    def _derivatives(self, at: _Evaluation) -> tuple[Array, Array]:
+        """The log likelihood's gradient, and its average information."""
+        scores = self._scores(at)
+        scores.add_covariance(at.covariance, self._features, at.correlations)
+        for position, derivative in self._noise_derivatives(at.parameters, at.values):
+            scores.add_matrix(position, derivative)
+        if self._trend_is_warped:
+            scores.add_warped_trend(self.structure.trend, at.covariance.warp_derivatives(self._features))
+        return scores.totals()
 
-    @cached_property
-    def sketch(self) -> "Posterior":
-        """The same posterior on a few hundred sites at most, to find a start cheaply."""
-        if len(self.values.z) <= 1.5 * _SKETCH_SITES:
-            return self
-        rows = self._sample(_SKETCH_SITES)
-        columns = self._columns(self.structure.covariance(self.prior_mean))
-        if np.linalg.matrix_rank(columns[rows]) < np.linalg.matrix_rank(columns):
-            return self
-        return Posterior(self.structure, self.values.part(rows), self.noise_spread)
+    def gradient(self, parameters: Array) -> Array:
+        """Of the log density."""
+        at, whitener = self._evaluate(parameters), self._prior_whitener
+        assert at
+        return self._derivatives(at)[0] - whitener.T @ whitener @ (parameters - self.layout.mean)
 
-    def _sample(self, count: int) -> np.ndarray:
-        """Sites at random. Those whose errors go together tell most together, so they are kept so."""
-        shuffled = np.random.default_rng(0).permutation(len(self.values.z))
-        if self.values.shared is None:
-            return shuffled[:count]
-        group = connected_components(self.values.shared != 0, directed=False)[1]
-        return np.sort(shuffled[np.argsort(shuffled[group[shuffled]], kind="stable")[:count]])
+    def _scoring_step(self, at: _Evaluation) -> tuple[Array, float, Array]:
+        """Newton's step, the gain that it promises, and a square root of the inverse curvature.
+
+        It is worked out where the prior is standard normal, so that the curvature is at least 1 in every direction.
+        """
+        gradient, information = self._derivatives(at)
+        root = self._prior_root
+        gradient = gradient @ root - self._prior_whitener @ (at.parameters - self.layout.mean)
+        values, vectors = np.linalg.eigh(root.T @ information @ root)
+        inverse_root = vectors / np.sqrt(1 + np.maximum(values, 0)) @ vectors.T
+        spread, whitened = root @ inverse_root, inverse_root @ gradient
+        return spread @ whitened, float(whitened @ whitened) / 2, spread
+
+    def _uphill(self, here: _Evaluation, step: Array) -> _Evaluation | None:
+        """The first higher point as a step is halved."""
+        step = step / max(1, np.abs(step).max() / _LONGEST_STEP)
+        for halvings in range(_MOST_HALVINGS):
+            there = self._evaluate(here.parameters + step / 2**halvings)
+            if there and there.density > here.density:
+                return there
+        return None
 
     def climb(self, start: Array) -> Mode:
-        """The local mode above ``start``."""
-        stretch = self._prior_root / np.maximum(self.prior_std, 1)[:, None]
-
-        def descent(steps: Array) -> tuple[float, Array]:
-            density, gradient = self.with_gradient(start + stretch @ steps)
-            return -density, -gradient @ stretch
-
-        found = minimize(descent, np.zeros_like(start), jac=True, method="L-BFGS-B", options=_CLIMB)
-        return Mode(start + stretch @ found.x, -float(found.fun))
+        """The local mode above ``start``, by Fisher scoring on the average information."""
+        here = self._evaluate(start) or self._evaluate(self.first_guess())
+        if here is None:
+            return Mode(start, -math.inf, self._prior_root)
+        for _ in range(_MOST_STEPS):
+            step, promised, spread = self._scoring_step(here)
+            there = self._uphill(here, step) if promised > _SETTLED else None
+            if there is None:
+                break
+            here = there
+        return Mode(here.parameters, here.density, spread)
 
     def first_guess(self) -> Array:
         """The prior's means, but a variance of 1: a process that starts with little may never find the signal."""
-        return np.where(np.arange(len(self.prior_mean)) == self.values.x.shape[1], 0, self.prior_mean)
+        return self.layout.vector({"log_variance": 0.0})
 
     def mode(self, starts: int = 2) -> Mode:
         """The highest of the modes reached from the prior's length scales, and from ever shorter ones."""
-        shorter = _SHORT * (np.arange(len(self.prior_mean)) < self.values.x.shape[1])
-        modes = [self.sketch.climb(self.first_guess() - start * shorter) for start in range(starts)]
-        best = max(modes, key=lambda mode: mode.density)
-        return best if self.sketch is self else self.climb(best.parameters)
+        shorter = np.zeros(len(self.layout))
+        shorter[self.layout.slices["log_length_scales"]] = _SHORT
+        modes = [self.climb(self.first_guess() - start * shorter) for start in range(starts)]
+        return max(modes, key=lambda mode: mode.density)
 
-    def _curvature(self, at: Array, which: slice = slice(None)) -> Array:
-        """Minus the second derivatives by some of the parameters."""
-        slope, steps = self.with_gradient(at)[1], _STEP * np.eye(len(at))[which]
-        differences = np.array([(slope - self.with_gradient(at + step)[1])[which] for step in steps]) / _STEP
-        return (differences + differences.T) / 2
-
-    def off_saddle(self, at: Array, which: slice) -> Array:
-        """Where symmetry gives some parameters no slope: a prior spread along the direction that curves up most."""
-        moved = at.copy()
-        moved[which] += self.prior_std[which] * np.linalg.eigh(self._curvature(at, which))[1][:, 0]
-        return moved
-
-    def spread_at(self, mode: Array) -> Array:
-        """A square root of the Laplace approximation's covariance, no wider than the prior allows."""
-        values, vectors = np.linalg.eigh(self._prior_root.T @ self._curvature(mode) @ self._prior_root)
-        return self._prior_root @ (vectors / np.sqrt(np.maximum(values, _FLATTEST))) @ vectors.T
+    def start_like(self, named: Mapping[str, Array]) -> Array:
+        """From another structure's parameters. A new coordinate starts a prior spread along its best direction."""
+        start, d = self.layout.vector(named), len(self.structure.frame.width)
+        for name, rows in (("slant", slice(d)), ("places", slice(d, None))):
+            if name in self.layout.slices and name not in named and (at := self._evaluate(start)):
+                direction = self._scores(at).best_new_coordinate(at.covariance, self._features[rows])
+                start[self.layout.slices[name]] = priors.GEOMETRY[name].std * direction
+        return start

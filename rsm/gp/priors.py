@@ -25,27 +25,25 @@ LOG_VARIANCE = Normal(0, 2)
 LOG_VARIANCE_ABOUT_TREND = Normal(-3, 3)
 """Of a process about a weighed trend, which may leave it almost nothing to explain."""
 
+LOG_ODDS_OF_SECOND_KERNEL = Normal(-4, 2)
+"""Of the second term's share of the variance in a sum of kernels."""
+
 LOG_ODDS_OF_TREND = 0, -1.5, 2
 """By degree. A process with long length scales makes a plane anyway, and leaves it more readily at the edges. But a
 range that was drawn around an optimum often holds a bowl, and noisy runs show that too faintly to pay for its terms."""
 
-SLANT = Normal(0, 2)
-"""A factor's weight in a slanted coordinate: how many length scales its whole extent covers."""
-
-PLACE = Normal(0, 1.5)
-"""Of a level along its factor's learned coordinate, in length scales."""
-
-BEND = Normal(0, 2)
-"""The log of how many times shorter a length scale is at the top of its factor than at the bottom."""
+GEOMETRY = {
+    "slant": Normal(0, 2),  # how many length scales a factor's whole extent covers along the slanted coordinate
+    "places": Normal(0, 1.5),  # of a level along its factor's learned coordinate, in length scales
+    "bends": Normal(0, 2),  # the log of how many times shorter a length scale is at the top than at the bottom
+    "tilts": Normal(0, 1),  # the log of how many times larger the standard deviation is at the top than at the bottom
+}
 
 ALIKE_LENGTH_STD = 0.4
 """Of log length scales where factors are many. Among so few runs, a process with short ones passes for the noise."""
 
-ALIKE_LENGTHS, ALIKE_BENDS = 0.5, 0.6
+ALIKE_CORRELATION = {"log_length_scales": 0.5, "bends": 0.6}
 """And the correlation between the factors then, so that what some show of their scale helps the others."""
-
-TILT = Normal(0, 1)
-"""The log of how many times larger the standard deviation is at the top of a factor than at the bottom."""
 
 LOG_ODDS_OF_STEPS, LOG_ODDS_OF_STEP = -1.0, -1.0
 """For having any jump, and for each one. So one surface in eight has a first, and one in four of those a second."""
@@ -59,9 +57,10 @@ STEP_STD = 1.0
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
-ROUGH_SCALE = 0.3
-"""Half of all surfaces have a rough part that no form has, whose height has Maxwell's density with this scale.
-That is 0 at 0, so precise runs rule the part out quickly, where noisy ones cannot (Johnson and Rossell 2010)."""
+DETAIL_HEIGHT, DETAIL_LENGTH, DETAIL_SITES = 0.9, 0.5, 25
+"""Of the local features that a gap allows for, such as a kink, a small jump or a pit. Each touches few sites, so no
+fit of the whole surface rules them out while they are lower than one site's noise. That height is their standard
+deviation, with up to so many sites a factor; it falls as the fourth root of any more. The length is in extents."""
 
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""

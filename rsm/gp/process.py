@@ -8,86 +8,78 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rsm.checks import Array
-from rsm.gp.solvers import JITTER, Direct, Values, solve
-from rsm.gp.structure import Placed, Structure
+from rsm.gp import priors
+from rsm.gp.covariance import Placed
+from rsm.gp.kernels import Kernel, Matern32
+from rsm.gp.solvers import JITTER, Direct, Values, solve, with_jitter
+from rsm.gp.structure import Structure
 
 LEAST_VARIANCE = 1e-3 * JITTER  # of the process variance: rounding could otherwise make a variance negative
-_FEATURES = 256  # waves in one draw of the surface; each draw has its own, so their errors average out
-_CACHED = 200_000  # covariances at a time, which stay in the processor's cache
+_WAVES = 256  # that a process's draws share: their variance is then within about a tenth of the exact one
+_CACHED = 40_000  # covariances at a time, which stay in the processor's cache
 _FEWEST_AT_ONCE = 256  # points, below which a triangular solve runs slowly
 
 
 class Projection(NamedTuple):
-    """What predictions at some points need. ``explained`` and ``doubt`` are the solver's, a column for each point."""
+    """What predictions at some points need. ``explained`` and ``trend_error`` are the solver's A and B."""
 
     placed: Placed
     mean: Array
     variance: Array
     explained: Array
-    doubt: Array
-    stretch: Array
+    trend_error: Array
 
 
-def _unstretched(points: Array) -> Array:
-    return np.ones(len(points))
+def _squared_norms(columns: Array) -> Array:
+    return np.einsum("ij,ij->j", columns, columns)
 
 
 class Process:
-    """The latent surface. Points are (m, d). ``multiplier`` scales the noise of ``values``.
+    """The latent surface. Points are (m, d). ``multiplier`` scales the noise of ``values``."""
 
-    ``stretch`` gives a factor for the conditional standard deviation at any points. It leaves the mean as it is.
-    """
-
-    def __init__(
-        self,
-        structure: Structure,
-        parameters: Array,
-        values: Values,
-        multiplier: float = 1.0,
-        stretch: Callable[[Array], Array] | None = None,
-    ) -> None:
+    def __init__(self, structure: Structure, parameters: Array, values: Values, multiplier: float = 1.0) -> None:
         self.structure, self.parameters, self.values, self.multiplier = structure, parameters, values, multiplier
-        self.stretch = stretch or _unstretched
         self.prior = structure.covariance(parameters)
         self.solver = solve(structure, self.prior, values.noisier(multiplier))
 
-    def _chunks(self, count: int) -> Iterator[slice]:
+    def _chunks(self, points: Array) -> Iterator[Array]:
         size = max(_FEWEST_AT_ONCE, _CACHED // len(self.solver.weights))
-        return (slice(start, start + size) for start in range(0, max(count, 1), size))
+        return (points[start : start + size] for start in range(0, max(len(points), 1), size))
 
-    def _interpolate(self, points: Array, weights: Array, coefficients: Array) -> Array:
-        placed, anchors = self.prior.place(points), self.solver.anchors
-        parts = [self.prior.between(placed.part(rows), anchors) @ weights for rows in self._chunks(len(points))]
-        return np.concatenate(parts) + self.structure.basis(points, self.prior) @ coefficients
+    def _terms(self, points: Array) -> tuple[Placed, Array, Array]:
+        """The points as placed, their covariances with the solver's anchors, and their F."""
+        features = self.structure.frame.features(points)
+        placed = self.prior.place(features)
+        return placed, self.prior.between(placed, self.solver.anchors), self.structure.basis(features, placed)
 
     def mean(self, points: Array) -> Array:
         """The conditional mean alone, which costs n and not n² a point."""
-        return self._interpolate(points, self.solver.weights, self.solver.coefficients)
+        terms, solver = map(self._terms, self._chunks(points)), self.solver
+        return np.concatenate([cross @ solver.weights + basis @ solver.coefficients for _, cross, basis in terms])
 
     def project(self, points: Array) -> Projection:
         """Everything about ``points`` at once, in memory that grows as n × m."""
-        solver, placed, basis = self.solver, self.prior.place(points), self.structure.basis(points, self.prior)
-        cross = self.prior.between(placed, solver.anchors)
+        solver, (placed, cross, basis) = self.solver, self._terms(points)
         mean = cross @ solver.weights + basis @ solver.coefficients
-        explained, doubt = solver.reduce(cross, basis)
-        variance = placed.std**2 - np.einsum("ij,ij->j", explained, explained) + np.einsum("ij,ij->j", doubt, doubt)
-        variance, stretch = np.maximum(variance, LEAST_VARIANCE * placed.std**2), self.stretch(points)
-        return Projection(placed, mean, variance * stretch**2, explained, doubt, stretch)
+        explained, trend_error = solver.reduce(cross, basis)
+        variance = placed.std**2 - _squared_norms(explained) + _squared_norms(trend_error)
+        return Projection(placed, mean, np.maximum(variance, LEAST_VARIANCE * placed.std**2), explained, trend_error)
 
     def moments(self, points: Array) -> tuple[Array, Array]:
         """The conditional mean and variance, each (m,)."""
-        parts = (self.project(points[rows]) for rows in self._chunks(len(points)))
-        mean, variance = np.hstack([(part.mean, part.variance) for part in parts])
+        mean, variance = np.hstack([(part.mean, part.variance) for part in map(self.project, self._chunks(points))])
         return mean, variance
 
     def covariance(self, at: Projection, rows: np.ndarray | slice = slice(None)) -> Array:
         """The conditional covariance of some ``rows`` of the points with all of them."""
         prior = self.prior.between(at.placed.part(rows), at.placed)
-        conditional = prior - at.explained[:, rows].T @ at.explained + at.doubt[:, rows].T @ at.doubt
-        return at.stretch[rows, None] * conditional * at.stretch
+        return prior - at.explained[:, rows].T @ at.explained + at.trend_error[:, rows].T @ at.trend_error
 
     def fitted(self) -> Array:
         """The conditional mean at the sites."""
+        if isinstance(self.solver, Direct) and self.values.shared is None:  # z − NQz, which needs no kernel
+            noise = with_jitter(self.solver.anchors, self.multiplier * self.values.noise)
+            return self.values.z - noise * self.solver.weights
         return self.mean(self.values.x)
 
     @cached_property
@@ -121,30 +113,50 @@ class Process:
         (mean, variance, following), (error, total) = self._at_sites, self.surprises
         return mean - following * error, variance + following**2 * total
 
-    def sample(self, points: Array, count: int, rng: np.random.Generator) -> Array:
-        """Exact joint draws, (count, m). The pivoted factorisation copes with repeated points."""
-        at = self.project(points)
+    def deviations(self, at: Projection, count: int, rng: np.random.Generator) -> Array:
+        """Exact joint draws of the departure from the mean, (count, m). The pivoted factorisation copes with repeated points."""
         factor, pivots, rank, _ = lapack.dpstrf(self.covariance(at), lower=1, tol=LEAST_VARIANCE * self.prior.variance)
-        draws = np.empty((count, len(points)))
-        draws[:, pivots - 1] = rng.standard_normal((count, len(points)))[:, :rank] @ np.tril(factor)[:, :rank].T
-        return at.mean + draws
+        draws = np.empty((count, len(at.mean)))
+        draws[:, pivots - 1] = rng.standard_normal((count, len(at.mean)))[:, :rank] @ np.tril(factor)[:, :rank].T
+        return draws
 
-    def path(self, rng: np.random.Generator) -> Callable[[Array], Array]:
-        """One draw as a function, at a cost linear in the points: random Fourier features, then the data's pull."""
-        waves, shares = self.prior.spectrum(len(self.solver.anchors.coordinates), _FEATURES, rng)
-        phases = rng.uniform(0, 2 * np.pi, len(shares))
-        heights = rng.standard_normal(len(shares)) * np.sqrt(2 * shares)
+    def paths(self, count: int, rng: np.random.Generator, detail: float = 0.0) -> Callable[[Array], Array]:
+        """One function that gives the mean and then each draw, (1 + count, m), at a cost linear in the points.
+
+        A draw is a sum of random Fourier features, moved onto the data (Wilson et al. 2020). The draws share their
+        features, so many cost little more than one. With ``detail`` they show this process's errors where the true
+        surface also has local features of that standard deviation, along every ordered factor.
+        """
+        solver, d = self.solver, len(self.structure.frame.width)
+        smooth = _waves(self.prior.kernel, len(solver.anchors.coordinates), count, rng)
+        local = _waves(Matern32(), d, count, rng) if detail else None
 
         def from_prior(placed: Placed) -> Array:
-            angles = (placed.coordinates[:, rows].T @ waves + phases for rows in self._chunks(len(placed.std)))
-            return placed.std * np.concatenate([np.cos(angle.astype(np.float32)) @ heights for angle in angles])
+            draws = placed.std[:, None] * smooth(placed.coordinates)
+            return draws if local is None else draws + detail * local(placed.warped[:d] / priors.DETAIL_LENGTH)
 
-        solver = self.solver
-        weights, coefficients = solver.correct(from_prior, rng)
-        both = np.column_stack([solver.weights, weights]), np.column_stack([solver.coefficients, coefficients])
+        weights, coefficients = solver.correct(from_prior(solver.anchors), rng)
+        weights = np.column_stack([solver.weights, weights])
+        coefficients = np.column_stack([solver.coefficients, coefficients])
 
-        def draw(points: Array) -> Array:
-            mean, pull = self._interpolate(points, *both).T
-            return mean + self.stretch(points) * (from_prior(self.prior.place(points)) + pull - mean)
+        def drawn(points: Array) -> Array:
+            placed, cross, basis = self._terms(points)
+            values = cross @ weights + basis @ coefficients
+            values[:, 1:] += from_prior(placed)
+            return values
 
-        return draw
+        return lambda points: np.vstack(list(map(drawn, self._chunks(points)))).T
+
+
+def _waves(kernel: Kernel, coordinates: int, count: int, rng: np.random.Generator) -> Callable[[Array], Array]:
+    """Draws of a process with a variance of 1, as a function from (coordinates, m) to (m, count)."""
+    frequencies, shares = kernel.waves(coordinates, _WAVES, rng)
+    phases = rng.uniform(0, 2 * np.pi, len(shares))
+    heights = rng.standard_normal((len(shares), count)) * np.sqrt(2 * shares)[:, None]
+
+    def drawn(points: Array) -> Array:
+        angles = points.T @ frequencies.T
+        angles += phases
+        return np.cos(angles, dtype=np.float32).astype(float) @ heights  # single precision is many times quicker
+
+    return drawn

@@ -1,10 +1,10 @@
 """Conditioning a process on noisy values: exactly, or through inducing points where the sites are many.
 
 Both solvers give the conditional mean as k(x, anchors) · weights + F(x) · coefficients, and the conditional covariance
-as K − explainedᵀ explained + doubtᵀ doubt.
+as K − AᵀA + BᵀB: A is what the anchors explain, and B what the coefficients' own errors bring back.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,8 @@ import numpy as np
 from scipy.linalg import blas, cho_solve, cholesky, lapack, solve_triangular
 
 from rsm.checks import Array
-from rsm.gp.structure import Covariance, Placed, Structure
+from rsm.gp.covariance import Covariance, Placed
+from rsm.gp.structure import Structure
 
 JITTER = 1e-10  # of the process variance; keeps Σ positive definite in floating point
 FLOOR = 1e-16  # keeps a constant response from driving the variance to 0
@@ -67,13 +68,13 @@ class Solver(Protocol):
     coefficients: Array
 
     def reduce(self, cross: Array, basis: Array) -> tuple[Array, Array]:
-        """``explained`` and ``doubt``, from points' covariances with the anchors, which it overwrites, and their F."""
+        """A and B, from points' covariances with the anchors, which it overwrites, and their F."""
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """Each site's error when the others predict it, and that error's variance, noise included."""
 
-    def correct(self, draw: Callable[[Placed], Array], rng: np.random.Generator) -> tuple[Array, Array]:
-        """The weights and coefficients that turn a draw from the prior into one from the posterior."""
+    def correct(self, prior_draws: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The weights and coefficients that turn draws from the prior, (anchors, draws), into posterior ones."""
 
 
 def with_jitter(placed: Placed, noise: Array) -> Array:
@@ -106,6 +107,11 @@ class Factors(NamedTuple):
         np.fill_diagonal(whitened[sites:], stiffness)
         return cls(lower, whitened, lapack.dgeqrf(whitened)[0])
 
+    def log_density(self) -> float:
+        """−½ (log|Σ| + log|FᵀΣ⁻¹F + P| + zᵀQz)."""
+        diagonal = self.triangle.diagonal()
+        return -np.log(self.lower.diagonal()).sum() - np.log(np.abs(diagonal[:-1])).sum() - diagonal[-1] ** 2 / 2
+
 
 class Direct:
     """Universal Kriging by a Cholesky factor (Dahlem 2010, eq. 2.17), in time n³ and memory n².
@@ -114,7 +120,7 @@ class Direct:
     """
 
     def __init__(self, anchors: Placed, values: Values, factors: Factors) -> None:
-        self.anchors, self._values, self._lower = anchors, values, factors.lower
+        self.anchors, self._values, self.lower = anchors, values, factors.lower
         terms = factors.whitened.shape[1] - 1
         self._stacked_basis, self._root = factors.whitened[:, :terms], np.triu(factors.triangle[:terms, :terms])
         self._basis = self._stacked_basis[: len(values.z)]
@@ -123,28 +129,29 @@ class Direct:
     @classmethod
     def of(cls, structure: Structure, covariance: Covariance, values: Values) -> "Direct":
         """Factorise and solve."""
-        placed = covariance.place(values.x)
+        features = structure.frame.features(values.x)
+        placed = covariance.place(features)
         sigma = values.sigma(covariance, placed)
-        columns = np.column_stack([structure.basis(values.x, covariance), values.z])
+        columns = np.column_stack([structure.basis(features, placed), values.z])
         return cls(placed, values, Factors.of(sigma, columns, structure.stiffness))
 
     def _solve(self, stacked: Array) -> tuple[Array, Array]:
         coefficients = lapack.dpotrs(self._root, self._stacked_basis.T @ stacked)[0]
         residuals = stacked[: len(self._basis)] - self._basis @ coefficients
-        return lapack.dtrtrs(self._lower, residuals, lower=1, trans=1)[0], coefficients
+        return lapack.dtrtrs(self.lower, residuals, lower=1, trans=1)[0], coefficients
 
     def trend_precision(self) -> Array:
         """G, (n, terms)."""
         orthonormal = lapack.dtrtrs(self._root, self._basis.T, trans=1)[0].T
-        return lapack.dtrtrs(self._lower, orthonormal, lower=1, trans=1)[0]
+        return lapack.dtrtrs(self.lower, orthonormal, lower=1, trans=1)[0]
 
     def reduce(self, cross: Array, basis: Array) -> tuple[Array, Array]:
-        explained = blas.dtrsm(1.0, self._lower, cross.T, lower=1, overwrite_b=1)
+        explained = blas.dtrsm(1.0, self.lower, cross.T, lower=1, overwrite_b=1)
         return explained, blas.dtrsm(1.0, self._root, basis.T - self._basis.T @ explained, trans_a=1)
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """(Qz)ᵢ/Qᵢᵢ and 1/Qᵢᵢ (Dubrule 1983)."""
-        inverse = lapack.dtrtri(self._lower, lower=1)[0]
+        inverse = lapack.dtrtri(self.lower, lower=1)[0]
         own = np.einsum("ij,ij->j", inverse, inverse)
         precision = np.maximum(own - np.square(self.trend_precision()).sum(1), _LEAST_PRECISION * own)
         return self.weights / precision, 1 / precision
@@ -156,19 +163,19 @@ class Direct:
     def precision(self) -> Array:
         """Q."""
         trend = self.trend_precision()
-        return inverse_from_root(self._lower) - trend @ trend.T
+        return inverse_from_root(self.lower) - trend @ trend.T
 
     @cached_property
     def _error_root(self) -> Array:
         return cholesky(self._values.error_covariance(), lower=True)
 
-    def correct(self, draw: Callable[[Placed], Array], rng: np.random.Generator) -> tuple[Array, Array]:
+    def correct(self, prior_draws: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Matheron's rule: condition on the data less the draw, with noise and the coefficients drawn too."""
         _, z, noise, shared = self._values
-        normal = rng.standard_normal(len(z))
-        gap = z - draw(self.anchors) - (np.sqrt(noise) * normal if shared is None else self._error_root @ normal)
-        whitened = lapack.dtrtrs(self._lower, gap, lower=1)[0]
-        return self._solve(np.concatenate([whitened, rng.standard_normal(len(self._root))]))
+        normal = rng.standard_normal(prior_draws.shape)
+        errors = np.sqrt(noise)[:, None] * normal if shared is None else self._error_root @ normal
+        whitened = lapack.dtrtrs(self.lower, z[:, None] - prior_draws - errors, lower=1)[0]
+        return self._solve(np.vstack([whitened, rng.standard_normal((len(self._root), normal.shape[1]))]))
 
 
 class Inducing:
@@ -196,11 +203,12 @@ class Inducing:
         """The features with the trend's terms below them, the values and their noise, for some sites at a time."""
         for start in range(0, len(self._values.z), _CHUNK):
             x, z, noise, _ = self._values.part(slice(start, start + _CHUNK))
-            placed = self._covariance.place(x)
+            located = self._structure.frame.features(x)
+            placed = self._covariance.place(located)
             features = self._features(self._covariance.between(placed, self.anchors))
             rest = np.maximum(placed.std**2 - np.einsum("ij,ij->j", features, features), 0)
             yield (
-                np.vstack([features, self._structure.basis(x, self._covariance).T]),
+                np.vstack([features, self._structure.basis(located, placed).T]),
                 z,
                 with_jitter(placed, noise + rest),
             )
@@ -220,23 +228,24 @@ class Inducing:
         """A regression's residuals and noise, each over 1 − leverage."""
         errors, variances = [], []
         for features, z, noise in self._chunks():
-            doubt = blas.dtrsm(1.0, self._root, features, lower=1)
-            room = np.maximum(1 - np.einsum("ij,ij->j", doubt, doubt) / noise, _LEAST_PRECISION)
+            whitened = blas.dtrsm(1.0, self._root, features, lower=1)
+            room = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened) / noise, _LEAST_PRECISION)
             errors.append((z - self._mean @ features) / room)
             variances.append(noise / room)
         return np.concatenate(errors), np.concatenate(variances)
 
-    def correct(self, draw: Callable[[Placed], Array], rng: np.random.Generator) -> tuple[Array, Array]:
+    def correct(self, prior_draws: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw the regression's coefficients, and move the prior draw onto them (Wilson et al. 2020)."""
-        normal = rng.standard_normal(len(self._mean))
-        weights, coefficients = self._unwhiten(self._mean + solve_triangular(self._root, normal, lower=True, trans="T"))
-        return weights - cho_solve((self._lower, True), draw(self.anchors)), coefficients
+        normal = rng.standard_normal((len(self._mean), prior_draws.shape[1]))
+        errors = solve_triangular(self._root, normal, lower=True, trans="T")
+        weights, coefficients = self._unwhiten(self._mean[:, None] + errors)
+        return weights - cho_solve((self._lower, True), prior_draws), coefficients
 
 
 def _inducing_points(covariance: Covariance, values: Values, most: int) -> tuple[Placed, Array]:
     """Each in turn the site of which those before it explain least (Burt et al. 2020), and their Cholesky factor."""
     choice = np.random.default_rng(0).permutation(len(values.z))[:_INDUCING_CHOICE]
-    placed = covariance.place(values.x[choice])
+    placed = covariance.place(covariance.frame.features(values.x[choice]))
     enough = max(_RESOLVED * float(np.median(values.noise)), JITTER * placed.std.max() ** 2)
     rest, columns, chosen = placed.std**2, np.empty((most, len(choice))), list[int]()
     while len(chosen) < most and (not chosen or rest.max() > enough):

@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
 from rsm.checks import Array
-from rsm.gp import priors
+from rsm.gp import loops, priors
 from rsm.gp.frame import Frame
 
 TRENDS = ("constant", "linear", "quadratic")
@@ -18,11 +18,6 @@ _SPANNED = 1e-6  # what is left of a column, per row, once others explain it
 _pairs = cache(np.triu_indices)
 
 
-def _padded(coded: Array) -> Array:
-    """With a column of ones first. The products of these columns' `_pairs` are the terms of a quadratic."""
-    return np.column_stack([np.ones(len(coded)), coded])
-
-
 def _term_count(degree: int, columns: int) -> int:
     return math.comb(columns + degree, degree)
 
@@ -30,7 +25,7 @@ def _term_count(degree: int, columns: int) -> int:
 def polynomial(coded: Array, degree: int) -> Array:
     """The constant, then each factor, then each product in the order of ``triu_indices``: (m, terms)."""
     count = _term_count(degree, coded.shape[1])
-    return Trend(degree, list(range(count)), np.zeros(count))(coded)
+    return Trend(degree, list(range(count)), np.zeros(count))(np.ascontiguousarray(coded.T) / 2)
 
 
 def independent_terms(basis: Array) -> list[int]:
@@ -76,13 +71,27 @@ class Trend:
         terms = np.flatnonzero(kept | (own_slopes & (np.sum(kept | own_slopes) <= MOST_TERMS))).tolist()
         return cls(degree, terms, 1 / np.r_[level_std, np.full(len(terms) - 1, priors.coefficient_std(d))])
 
-    def chain(self, coded: Array, by_term: Array) -> Array:
-        """Derivatives by the coded factors, (m, d), from those by the terms."""
-        first, second = (columns[self.terms] for columns in _pairs(coded.shape[1] + 1))
-        padded, picks = _padded(coded), np.eye(coded.shape[1] + 1)[:, 1:]
-        return (by_term * padded[:, second]) @ picks[first] + (by_term * padded[:, first]) @ picks[second]
+    @cached_property
+    def _positions(self) -> np.ndarray:
+        return np.array(self.terms)
 
-    def __call__(self, coded: Array) -> Array:
-        """The terms at points coded to ±1, (m, terms)."""
-        (first, second), padded = _pairs(coded.shape[1] + 1), _padded(coded)
-        return padded[:, first[self.terms]] * padded[:, second[self.terms]]
+    def _factors_of_terms(self, features: Array) -> tuple[np.ndarray, np.ndarray]:
+        first, second = _pairs(len(features) + 1)
+        return first[self._positions], second[self._positions]
+
+    def __call__(self, features: Array) -> Array:
+        """The terms, (m, terms), for `Frame.features`, which they take as coded to ±1."""
+        return loops.monomials(features, *self._factors_of_terms(features)).T
+
+    def slopes(self, features: Array, coefficients: Array) -> Array:
+        """The polynomial's derivative by each feature at each point, (features, m)."""
+        matrix = np.zeros((len(features) + 1,) * 2)
+        matrix[self._factors_of_terms(features)] = coefficients
+        matrix += matrix.T
+        return 2 * (matrix[1:, :1] + 2 * matrix[1:, 1:] @ features)
+
+    def chain(self, features: Array, by_term: Array) -> Array:
+        """Derivatives by the features, (features, m), from those by each term at each point, (m, terms)."""
+        first, second = self._factors_of_terms(features)
+        padded, picks = np.vstack([np.ones(features.shape[1]), 2 * features]), 2 * np.eye(len(features) + 1)[1:]
+        return picks[:, first] @ (by_term.T * padded[second]) + picks[:, second] @ (by_term.T * padded[first])

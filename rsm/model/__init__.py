@@ -1,18 +1,12 @@
 """Bayesian stochastic Kriging. `kriging.Kriging` is the public face, and `fitting.fit` the way in for the package.
 
-Glossary
+Glossary, beside those of `rsm.gp` and `rsm.observe`
 --------
-site        A distinct setting on the unit cube. There are ``n``, each with ``d`` factors.
-x, points   The sites, (n, d); other places to predict at, (m, d).
-surrogate   A posterior over the mean response: one smooth surface (a mixture), or two regimes with a gap between.
-likelihood  How runs scatter about their mean. It sums them up as normal values z, with the variances ``noise``.
-sharing     How the noise of runs on one seed goes together.
-link        The map from the latent process z to the mean response.
-structure   A kernel, a trend and a geometry. The trend's terms at the sites are the ``basis``, F.
-parameters  Logs of the d length scales and of the variance, a geometry's own, and the log of any noise multiplier.
-Σ           The process's covariance at the sites + that of their errors = L Lᵀ.
-candidate   One structure under one link, with the mode and curvature of its posterior.
-family      The candidates that share a link and a geometry.
-component   One candidate at one value of its parameters.
-wary        A mixture that also allows for what falls between the runs. The gap uses it.
+surrogate   A posterior over the mean response: an ensemble, or two groups of runs with a gate between them.
+form        One structure under one link. A ``candidate`` is a form with the mode of its parameters' posterior.
+member      One form at one value of its parameters.
+ensemble    Weighted members, which stand for the posterior of one smooth surface.
+split       A value that parts the ordinary runs from far ones.
+gate        The chance that a run is a far one, or fails, as a function of its setting.
+prediction  What a surrogate says of some points. A ``lookahead`` says how planned runs would sharpen that.
 """

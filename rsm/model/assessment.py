@@ -6,12 +6,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from rsm.checks import Array
-from rsm.model.components import Component, average
-from rsm.model.regimes.base import main_surface
+from rsm.model.ensemble import average, pooled
+from rsm.model.member import Member
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sharing import inverse
 from rsm.observe.sites import root_mean_square
 
+_ROUNDING = 1e-6  # of a constant response: what a process's jitter leaves
 _SMALLEST_TAIL = 1e-15  # as close to 1 as a probability can be told from it
 
 
@@ -50,25 +51,28 @@ class Assessment:
 
 
 def assess(model: Surrogate) -> Assessment:
-    """Leave each site out in closed form, under each component. Runs beyond a gap would only flatter R²."""
-    mixture = main_surface(model)
-    sites, first = mixture.sites, mixture.components[0]
+    """Leave each site out in closed form, under each member. Runs beyond a split would only flatter R²."""
+    ensemble = model.main
+    sites, first = ensemble.sites, ensemble.members[0]
     moments, means, ranks = [], [], []
-    for component in mixture.components:
-        seen, (error, total) = component.seen, component.process.surprises
-        moments.append(seen.link.moments(*component.process.left_out()))
-        means.append(seen.site_means(component.process, moments[-1][0]))
+    for member in ensemble.members:
+        seen, (error, total) = member.seen, member.process.surprises
+        moments.append(seen.link.moments(*member.process.left_out()))
+        means.append(seen.site_means(member.process, moments[-1][0]))
         ranks.append(ndtr(error / np.sqrt(total)))
-    (predicted, model_std), observed = mixture.pool(moments), average(np.array(means), mixture.weights)
+    (predicted, model_std), observed = (
+        pooled(np.array(moments), ensemble.weights),
+        average(np.array(means), ensemble.weights),
+    )
     if first.seen.sharing:
         std, noise_std = _given_the_other_runs(first)
         weights = np.square(np.minimum(np.median(noise_std) / noise_std, 1))
     else:
         weights = None
-        noise_std = (sites.std if sites.known else mixture.run_std(sites.x)) / np.sqrt(sites.count)
+        noise_std = (sites.std if sites.known else ensemble.at(sites.x).run_std) / np.sqrt(sites.count)
         std = np.hypot(model_std, noise_std)
-    residuals = ndtri(np.clip(mixture.weights @ np.array(ranks), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
-    logged = mixture.weights @ [c.seen.link.label == "log" for c in mixture.components] > 0.5 and observed.all()
+    residuals = ndtri(np.clip(ensemble.weights @ np.array(ranks), _SMALLEST_TAIL, 1 - _SMALLEST_TAIL))
+    logged = ensemble.weights @ [c.seen.link.label == "log" for c in ensemble.members] > 0.5 and observed.all()
     logs = np.log(np.abs([observed, predicted]).clip(np.finfo(float).tiny)) if logged else None
     return Assessment(
         press=sum_of_squares(observed - predicted),
@@ -84,10 +88,10 @@ def assess(model: Surrogate) -> Assessment:
     )
 
 
-def _given_the_other_runs(component: Component) -> tuple[Array, Array]:
+def _given_the_other_runs(member: Member) -> tuple[Array, Array]:
     """The standard deviations of each site's error, and of the part of its noise that no other site shares."""
-    process = component.process
-    slope = np.exp(component.seen.link.log_slope(process.at_sites()[0]))
+    process = member.process
+    slope = np.exp(member.seen.link.log_slope(process.at_sites()[0]))
     unshared = process.multiplier / inverse(process.values.error_covariance()).diagonal()
     return slope * np.sqrt(process.surprises[1]), slope * np.sqrt(unshared)
 
@@ -99,8 +103,8 @@ def sum_of_squares(errors: Array) -> float:
 
 
 def explained(errors: Array, values: Array, weights: Array | None = None) -> float:
-    """R²; 1 for a constant response, which leaves nothing to explain."""
+    """R². A constant response leaves nothing to explain, so it scores 1 if it is predicted, and else 0."""
     if not np.ptp(values):
-        return 1.0
+        return float(np.abs(errors).max() <= _ROUNDING * (np.abs(values).max() or 1))
     spread = root_mean_square(values - np.average(values, weights=weights), weights)
     return float(1 - (root_mean_square(errors, weights) / spread) ** 2)

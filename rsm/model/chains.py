@@ -5,17 +5,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import ndtri
 
 from rsm.checks import Array
-from rsm.gp.posterior import Posterior
-from rsm.model.forms import Candidate
+from rsm.gp.priors import GEOMETRY
+from rsm.gp.trend import TRENDS
+from rsm.model.candidate import Candidate
 from rsm.model.samplers import SAMPLERS
 
 RHAT, ESS = 1.05, 100
 """Chains count as converged when every R-hat is below the first and every effective sample size above the second."""
 
-_AMBITION, _CHEAP_SITES = (1.02, 300), 300  # the R-hat and effective sample size sought, up to so many sites
+_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 4, 50  # draws of each chain at a time, and how many such blocks are run
+_MOST_LENGTHS = 10  # length scales that are drawn one by one; chains of an affordable length could not mix over more
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,20 @@ def diagnose(draws: Array) -> Diagnostics:
     return Diagnostics(rhat, ess, draws.shape[0] * draws.shape[1] / ess)
 
 
-def _shared_spread(candidate: Candidate) -> Array:
-    """Laplace's spread of the lengths, the variance and the noise, with a geometry's own parameters at their mode.
+def _sampled_spread(candidate: Candidate) -> Array:
+    """Laplace's spread along the directions that chains draw, with the others at their mode: (parameters, directions).
 
-    Those are too many for chains of any affordable length.
+    A geometry's own parameters are too many to draw. Where the length scales are too, they move by one common factor.
     """
-    d = candidate.posterior.values.x.shape[1]
-    free = np.flatnonzero(slots(candidate.posterior) <= d + 1)
-    precision = np.linalg.inv(candidate.spread @ candidate.spread.T)[np.ix_(free, free)]
-    values, vectors = np.linalg.eigh(precision)
-    spread = np.zeros((len(candidate.mode), len(free)))
-    spread[free] = vectors / np.sqrt(values) @ vectors.T
-    return spread
+    blocks = []
+    for name, entries in candidate.posterior.layout.priors.items():
+        count = len(entries)
+        is_common = name == "log_length_scales" and count > _MOST_LENGTHS
+        blocks.append(np.ones((count, 1)) if is_common else np.eye(count)[:, : 0 if name in GEOMETRY else count])
+    directions = block_diag(*blocks)
+    whitened = np.linalg.solve(candidate.mode.spread, directions)
+    values, vectors = np.linalg.eigh(whitened.T @ whitened)
+    return directions @ (vectors / np.sqrt(values)) @ vectors.T
 
 
 class Joint:
@@ -62,22 +67,21 @@ class Joint:
 
     With several candidates the last coordinate picks one: it is cut into slices whose normal probabilities are the
     weights. Each slice's density is 1 at its mode, so a sampler corrects Laplace's approximation in those weights.
-    Coordinates that
-    a candidate has no use for are standard normal.
+    Coordinates that a candidate has no use for are standard normal.
     """
 
     def __init__(self, candidates: list[Candidate]) -> None:
         self.candidates, weights = candidates, np.array([candidate.weight for candidate in candidates])
-        self._spreads = [_shared_spread(candidate) for candidate in candidates]
+        self._spreads = [_sampled_spread(candidate) for candidate in candidates]
         self.size = max(spread.shape[1] for spread in self._spreads) + (len(candidates) > 1)
         self._cuts = ndtri(np.cumsum(weights[:-1]) / weights.sum()).tolist()
-        self._offsets = [-candidate.posterior(candidate.mode) for candidate in candidates]
+        self._offsets = [-candidate.mode.density for candidate in candidates]
 
     def locate(self, point: Array) -> tuple[int, Array]:
         """The candidate's position and its parameters."""
         index = bisect(self._cuts, point[-1])
         spread = self._spreads[index]
-        return index, self.candidates[index].mode + spread @ point[: spread.shape[1]]
+        return index, self.candidates[index].mode.parameters + spread @ point[: spread.shape[1]]
 
     def __call__(self, point: Array) -> float:
         index, parameters = self.locate(point)
@@ -86,41 +90,53 @@ class Joint:
 
 
 class Chains(NamedTuple):
-    """Each draw's candidate, (chain, draw), and its parameters, (chain, draw, slot): see `slots`."""
+    """Draws over (chain, draw).
 
+    Attributes
+    ----------
+    forms
+        The kernel, link, trend and geometry of each form, by name.
+    chosen
+        Each draw's position among those.
+    shared
+        What all forms have, along a last axis: d log length scales, the log variance and any log noise multiplier.
+    diagnostics
+        Of those.
+    """
+
+    forms: list[list[str]]
     chosen: np.ndarray
-    parameters: Array
-
-    def shared(self, d: int) -> Array:
-        """The draws of what all candidates have: d log lengths, the log variance and any log noise multiplier."""
-        return self.parameters[..., : d + 1 + bool(self.parameters[..., d + 1].any())]
+    shared: Array
+    diagnostics: Diagnostics
 
 
-def slots(posterior: Posterior) -> np.ndarray:
-    """Where a posterior's parameters stand in `Chains`: the noise multiplier comes before those of the geometry."""
-    d, own = posterior.values.x.shape[1], posterior.structure.prior.shape[1]
-    return np.r_[: d + 1, d + 2 : own + 1, [d + 1] * bool(posterior.noise_spread)].astype(int)
+def _names(candidate: Candidate) -> list[str]:
+    structure = candidate.structure
+    return [structure.kernel.name, candidate.seen.link.label, TRENDS[structure.trend.degree], structure.geometry]
 
 
-def run_chains(joint: Joint, sampler: str, seed: int) -> Chains:
-    """Where a likelihood is cheap the chains aim well past `Diagnostics.converged`.
+def run_chains(candidates: list[Candidate], sampler: str, seed: int) -> tuple[Chains, list[Array]]:
+    """The chains, and each candidate's draws of all its parameters, (draws, parameters).
 
     The cap counts draws and not seconds, so that a seed gives the same answer on a busy machine.
     """
-    sites, d = joint.candidates[0].seen.values.x.shape
-    block = int(np.clip(1e7 / sites**2, 15, 100))  # draws between checks, fewer where each costs more
-    cap = int(np.clip(3e6 / sites**1.5, 60, 2000)) * (1 if sampler == "gibbs" else 2)
-    rhat, ess = _AMBITION if sites <= _CHEAP_SITES else (RHAT, ESS)
-    places = [slots(candidate.posterior) for candidate in joint.candidates]
-    chosen, parameters = [], []
-    for points in SAMPLERS[sampler](joint, joint.size, block, np.random.default_rng(seed)):
+    joint, d = Joint(candidates), candidates[0].seen.sites.x.shape[1]
+    has_noise = [bool(candidate.posterior.noise_spread) for candidate in candidates]
+    chosen, shared, draws = [], [], [list[Array]() for _ in candidates]
+    next_check: float = _FEWEST_BLOCKS
+    for points in SAMPLERS[sampler](joint, joint.size, _BLOCK, np.random.default_rng(seed)):
         chosen.append(np.zeros(points.shape[:2], int))
-        parameters.append(np.zeros((*points.shape[:2], max(map(max, places)) + 2)))
+        shared.append(np.zeros((*points.shape[:2], d + 1 + any(has_noise))))
         for draw in np.ndindex(points.shape[:2]):
-            index, values = joint.locate(points[draw])
-            chosen[-1][draw], parameters[-1][draw][places[index]] = index, values
-        chains = Chains(np.hstack(chosen), np.hstack(parameters))
-        found = diagnose(chains.shared(d))
-        if (found.rhat < rhat and found.ess > ess) or len(chosen) * block >= cap:
-            break
-    return chains
+            index, parameters = joint.locate(points[draw])
+            chosen[-1][draw], shared[-1][draw][: d + 1] = index, parameters[: d + 1]
+            if has_noise[index]:
+                shared[-1][draw][-1] = parameters[-1]
+            draws[index].append(parameters)
+        if len(chosen) >= next_check:
+            diagnostics = diagnose(np.hstack(shared))
+            if diagnostics.converged or len(chosen) >= _MOST_BLOCKS:
+                break
+            next_check = min(len(chosen) * np.clip(ESS / diagnostics.ess, 1.15, 2), _MOST_BLOCKS)
+    chains = Chains(list(map(_names, candidates)), np.hstack(chosen), np.hstack(shared), diagnostics)
+    return chains, list(map(np.array, draws))

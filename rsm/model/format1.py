@@ -1,4 +1,4 @@
-"""A saved model of format 1, as the records of the present format.
+"""A saved model of format 1, as the records of format 2.
 
 Format 1 has normal noise, an even process, flat priors on the trend, and the identity or the log link. It kept each
 site's mean and variance, and not the runs.

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +18,11 @@ from rsm.gp.threads import one_thread
 from rsm.gp.trend import TRENDS
 from rsm.model import storage
 from rsm.model.assessment import Assessment, assess, explained
-from rsm.model.chains import Chains, Diagnostics, diagnose
-from rsm.model.fitting import Effort, fit
+from rsm.model.chains import Chains, Diagnostics
+from rsm.model.fitting import fit
 from rsm.model.forms import Options
-from rsm.model.regimes.base import main_surface
 from rsm.model.samplers import SAMPLERS
+from rsm.model.smooth import Effort
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sites import Sites, check_shared_seeds, collapse
 from rsm.space.coding import Factors
@@ -127,11 +128,13 @@ class Kriging:
         return self.fit_sites(space, sites, named=hasattr(X, "columns") or factors is not None)
 
     @one_thread
-    def fit_sites(self, space: Space, sites: Sites, named: bool = True) -> Self:
+    def fit_sites(self, space: Space, sites: Sites, named: bool = True, for_optimum: bool = False) -> Self:
         """`fit`, for runs that the package has already put on the unit cube."""
         if len(sites.x) < 2:
             raise InputError("a model needs two distinct settings at least, got 1; add runs at other settings")
-        surrogate = fit(sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend))
+        surrogate = fit(
+            sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend, for_optimum)
+        )
         self._fitted = storage.Fitted(space, named, surrogate)
         return self
 
@@ -165,7 +168,7 @@ class Kriging:
         """The posterior mean of the mean response, shape (points,), and on request its standard deviation."""
         if not return_std:
             return self._apply(self.surrogate.mean, X)
-        mean, std = self._apply(self.surrogate.moments, X)
+        mean, std = self._apply(lambda points: attrgetter("mean", "std")(self.surrogate.at(points)), X)
         return mean, std
 
     def score(self, X: Any, y: Any) -> float:
@@ -177,12 +180,12 @@ class Kriging:
         """``(lower, upper)``: the equal-tailed interval of the mean response."""
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, got {level}; 0.95 gives a 95% interval")
-        lower, upper = self._apply(lambda points: self.surrogate.interval(points, level), X)
+        lower, upper = self._apply(lambda points: self.surrogate.at(points).interval(level), X)
         return lower, upper
 
     def noise_std(self, X: Any) -> Array:
         """The standard deviation of one run about its mean."""
-        return self._apply(self.surrogate.run_std, X)
+        return self._apply(lambda points: self.surrogate.at(points).run_std, X)
 
     def sample(self, X: Any, draws: int = 100, *, seed: int = 0) -> Array:
         """Joint posterior draws of the mean response, shape (draws, points)."""
@@ -191,7 +194,7 @@ class Kriging:
             raise InputError(
                 f"joint draws at {len(points):,} points are past the limit of {MAX_JOINT_POINTS:,}; use fewer"
             )
-        return self.surrogate.sample(points, check_count("draws", draws, 1), np.random.default_rng(seed))
+        return self.surrogate.at(points).sample(check_count("draws", draws, 1), np.random.default_rng(seed))
 
     def _differentiate(self, derivative: Callable[..., Any], X: Any) -> tuple[list[Any], Array]:
         """One of `scipy.differentiate`'s results at each row, in steps of each factor; and those steps."""
@@ -225,31 +228,28 @@ class Kriging:
     @property
     def diagnostics(self) -> Diagnostics:
         """R-hat, effective sample size and autocorrelation time, and whether the chains converged."""
-        return diagnose(self._chains().shared(len(self.space)))
+        return self._chains().diagnostics
 
     def _chains(self) -> Chains:
-        chains = main_surface(self.surrogate).chains
+        chains = self.surrogate.main.chains
         assert chains
         return chains
 
     @property
     def posterior(self) -> xr.Dataset:
-        """The draws, over ``chain`` and ``draw``. Where the runs have a gap, they are the ordinary surface's.
+        """The draws, over ``chain`` and ``draw``. Where the runs fall into two groups, they are the ordinary surface's.
 
         ``length_scales`` are shares of each factor's range and ``variance`` is in standardised units.
         ``noise_multiplier`` is there when replicates leave the noise level uncertain. Each draw's ``kernel``, ``link``,
         ``trend`` and ``geometry`` are coordinates, so that every variable is numeric.
         """
-        surface, chains, d, over = main_surface(self.surrogate), self._chains(), len(self.space), ("chain", "draw")
-        values = np.exp(chains.shared(d))
+        surface, chains, d, over = self.surrogate.main, self._chains(), len(self.space), ("chain", "draw")
+        values = np.exp(chains.shared)
         data = {"length_scales": ((*over, "factor"), values[..., :d]), "variance": (over, values[..., d])}
         if values.shape[-1] > d + 1:
             data["noise_multiplier"] = over, values[..., d + 1]
-        forms = [
-            (s.kernel.name, seen.link.label, TRENDS[s.trend.degree], s.geometry.name) for seen, s, _ in surface.forms
-        ]
         coords: dict[str, Any] = {name: np.arange(size) for name, size in zip(over, chains.chosen.shape, strict=True)}
-        for name, labels in zip(("kernel", "link", "trend", "geometry"), np.transpose(forms), strict=True):
+        for name, labels in zip(("kernel", "link", "trend", "geometry"), np.transpose(chains.forms), strict=True):
             coords[name] = over, labels[chains.chosen]
         return xr.Dataset(data, coords | {"factor": self.space.names}, attrs={"likelihood": surface.likelihood.name})
 

@@ -13,10 +13,11 @@ from rsm.checks import Array
 Density = Callable[[Array], float]
 
 CHAINS = 4
-_JUMPS = 3  # independence steps for each Gibbs update
+_JUMPS = 2  # independence steps for each Gibbs update
 _FREEDOM = 8  # of the proposal, whose tails must be heavier than the posterior's
 _FIRST_STEP, _ACCEPTANCE = 2.4, 0.44  # the best for one coordinate of a normal (Gelman, Roberts and Gilks 1996)
-_SETTLING = 3  # draws that a chain takes to forget its start
+_WALKERS_PATIENCE = 8  # times as many draws, since each of emcee's makes one small move
+_WARM_UP, _SETTLING = 10, 3  # the fewest draws of a chain's warm-up, and those that it takes to forget its start
 _DRAWS_FOR_MEAN, _DRAWS_FOR_COORDINATE = 20, 15  # at which the warm-up counts as much as Laplace's approximation
 
 
@@ -37,32 +38,40 @@ class _Proposal:
 
 
 class _Chain:
-    """Each draw updates the next coordinate by a random walk, then tries a few independent proposals."""
+    """Each draw updates the next coordinate by a random walk, then tries a few independent proposals.
+
+    Both are judged by the density's ratio to the proposal's. The walk must first pass under the proposal alone, which
+    spares most of its evaluations and leaves the target as it is (delayed acceptance; Christen and Fox 2005).
+    """
 
     def __init__(self, density: Density, start: Array, rng: np.random.Generator) -> None:
         self.density, self.point, self.height, self.rng, self.turn = density, start, density(start), rng, 0
 
+    def _tries(self, trial: Array, offered: float, here: float) -> bool:
+        """Move to a trial point if it passes, given the proposal's log density there and at the present point."""
+        height = self.density(trial)
+        if passes := -self.rng.standard_exponential() <= height - self.height + here - offered:
+            self.point, self.height = trial, height
+        return passes
+
     def run(self, count: int, steps: Array, proposal: _Proposal, adapt: bool) -> Array:
-        jumps = proposal.draw(count * _JUMPS, self.rng)
-        offered = proposal.density(jumps).tolist()
-        thresholds = (-self.rng.standard_exponential((count, _JUMPS + 1))).tolist()
+        jumps = proposal.draw(count * _JUMPS, self.rng).reshape(count, _JUMPS, -1)
+        offers, here = proposal.density(jumps).tolist(), float(proposal.density(self.point))
         draws = np.empty((count, len(steps)))
         for draw, stride in enumerate(self.rng.standard_normal(count)):
+            # Metropolis within Gibbs
             sweep, axis = divmod(self.turn, len(steps))
             self.turn += 1
             trial = self.point.copy()
             trial[axis] += steps[axis] * stride
-            height = self.density(trial)
-            accepted = thresholds[draw][_JUMPS] <= height - self.height
-            if accepted:
-                self.point, self.height = trial, height
+            offered = float(proposal.density(trial))
+            accepted = -self.rng.standard_exponential() <= offered - here and self._tries(trial, offered, here)
+            here = offered if accepted else here
             if adapt:
                 steps[axis] *= math.exp((accepted - _ACCEPTANCE) / math.sqrt(4 + CHAINS * sweep))
-            here = float(proposal.density(self.point))
-            for jump in range(draw * _JUMPS, (draw + 1) * _JUMPS):
-                height = self.density(jumps[jump])
-                if thresholds[draw][jump % _JUMPS] <= height - self.height + here - offered[jump]:
-                    self.point, self.height, here = jumps[jump], height, offered[jump]
+            # Independence steps
+            for jump, offered in zip(jumps[draw], offers[draw], strict=True):
+                here = offered if self._tries(jump, offered, here) else here
             draws[draw] = self.point
         return draws
 
@@ -71,7 +80,7 @@ def gibbs(density: Density, size: int, block: int, rng: np.random.Generator) -> 
     """Adaptive Metropolis-within-Gibbs with independence steps. Steps and proposal adapt in the warm-up only."""
     steps, proposal = np.full(size, _FIRST_STEP), _Proposal(np.zeros(size), np.eye(size))
     chains = [_Chain(density, start, rng) for start in proposal.draw(CHAINS, rng)]
-    length = max(8, block // 2)
+    length = max(_WARM_UP, block // 2)
     warm = np.vstack([chain.run(length, steps, proposal, adapt=True)[_SETTLING:] for chain in chains])
     trust = len(warm) / (len(warm) + _DRAWS_FOR_COORDINATE * size)
     covariance = np.atleast_2d(np.cov(warm.T))
@@ -89,6 +98,7 @@ def ensemble(density: Density, size: int, block: int, rng: np.random.Generator) 
     sampler = emcee.EnsembleSampler(walkers, size, density, moves=emcee.moves.DEMove())
     random_state = np.random.RandomState(rng.integers(2**32)).get_state()
     state = emcee.State(rng.standard_normal((walkers, size)), random_state=random_state)
+    block *= _WALKERS_PATIENCE
     state = sampler.run_mcmc(state, block, store=False)
     while True:
         sampler.reset()

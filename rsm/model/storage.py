@@ -19,16 +19,17 @@ from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.process import Process
 from rsm.gp.solvers import Values
-from rsm.gp.structure import GEOMETRIES, Structure
+from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
-from rsm.model import format1
-from rsm.model.chains import Chains
-from rsm.model.fitting import REGIMES, from_chains
-from rsm.model.mixture import Form, Mixture
-from rsm.model.regimes.base import Regimes
-from rsm.model.regimes.gaps import Gap
-from rsm.model.stretch import Stretch
+from rsm.model import format1, format2
+from rsm.model.chains import Chains, Diagnostics
+from rsm.model.ensemble import Ensemble
+from rsm.model.gate import Gate
+from rsm.model.groups import TwoGroups
+from rsm.model.member import Member
+from rsm.model.splits import Split
 from rsm.model.surrogate import Surrogate
+from rsm.model.widening import Widening
 from rsm.observe.likelihoods.base import Likelihood, Observations
 from rsm.observe.likelihoods.choice import LIKELIHOODS
 from rsm.observe.links import LINKS
@@ -39,7 +40,7 @@ from rsm.space.coding import declarations
 from rsm.space.levels import Levels
 from rsm.space.space import Space
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Record = dict[str, Any]
 
@@ -84,7 +85,8 @@ def load(path: str | os.PathLike[str]) -> tuple[Record, Fitted]:
         return stored[record["variable"][0]].values if isinstance(record.get("variable"), list) else record
 
     model = format1.migrate(json.loads(text), stored) if version == 1 else json.loads(text, object_hook=with_arrays)
-    return model["options"], Fitted(Space(declarations(model["factors"])), model["named"], _restore(model["surrogate"]))
+    surrogate = format2.migrate(model["surrogate"]) if version <= 2 else model["surrogate"]
+    return model["options"], Fitted(Space(declarations(model["factors"])), model["named"], _restore(surrogate))
 
 
 def _describe(model: Surrogate) -> Record:
@@ -102,46 +104,71 @@ def _describe(model: Surrogate) -> Record:
             "levels": sites.levels,
         }
     }
-    if isinstance(model, Regimes):
-        parts = {"ordinary": _describe(model.ordinary), "far": _describe(model.far), "switch": _describe(model.switch)}
-        return record | parts | {"kind": model.name, "threshold": model.gap.threshold, "side": model.gap.side}
-    assert isinstance(model, Mixture) and model.chains
-    observed = {form.seen.link: form.seen for form in model.forms}
-    forms = [
+    if isinstance(model, TwoGroups):
+        parts = {"ordinary": model.ordinary, "far": model.far, "gate": model.gate.ensemble}
+        kinds = {"kind": "two groups", "gate_kind": model.gate.kind, "stray": model.stray}
+        return record | kinds | model.split._asdict() | {name: _describe(part) for name, part in parts.items()}
+    assert isinstance(model, Ensemble)
+    return record | _describe_ensemble(model)
+
+
+def _describe_ensemble(model: Ensemble) -> Record:
+    """Members share their observations, structures and widenings, so they refer to those by position."""
+    observed = {member.seen.link: member.seen for member in model.members}
+    widenings = list(dict.fromkeys(member.widening for member in model.members))
+
+    def form(structure: Structure) -> int:
+        """Those with steps differ only in the draw of their edges."""
+        return id(structure.steps.edges if structure.steps else structure)
+
+    structures = {form(member.process.structure): member.process.structure for member in model.members}
+    members = [
         {
-            "observations": list(observed).index(form.seen.link),
-            "structure": _describe_structure(form.structure),
-            "stretch": _describe_noise(form.stretch.squares) if form.stretch else None,
+            "observations": list(observed).index(member.seen.link),
+            "structure": list(structures).index(form(member.process.structure)),
+            "widening": widenings.index(member.widening),
+            "edge": steps.chosen if (steps := member.process.structure.steps) else 0,
+            "parameters": member.process.parameters.tolist(),
+            "multiplier": member.process.multiplier,
         }
-        for form in model.forms
+        for member in model.members
     ]
-    return record | {
+    return {
         "kind": "smooth",
         "likelihood": {"name": model.likelihood.name, **asdict(model.likelihood)},
-        "observations": [_describe_observations(seen) for seen in observed.values()],
-        "forms": forms,
-        "chosen": model.chains.chosen,
-        "parameters": model.chains.parameters,
+        "observations": list(map(_describe_observations, observed.values())),
+        "structures": list(map(_describe_structure, structures.values())),
+        "widenings": [{"squares": w.squares and _describe_noise(w.squares), "overall": w.overall} for w in widenings],
+        "members": members,
+        "weights": model.weights,
+        "chains": model.chains and model.chains._asdict() | {"diagnostics": asdict(model.chains.diagnostics)},
     }
 
 
 def _restore(record: Record) -> Surrogate:
     sites = Sites(**record["sites"] | {"levels": _levels(record["sites"])})
-    if record["kind"] != "smooth":
-        ordinary, far, switch = (_restore(record[part]) for part in ("ordinary", "far", "switch"))
-        assert isinstance(switch, Mixture)
-        return REGIMES[record["kind"]](sites, Gap(record["threshold"], record["side"]), ordinary, far, switch)
+    if record["kind"] == "smooth":
+        return _restore_ensemble(record, sites)
+    ordinary, far, gate = (_restore(record[part]) for part in ("ordinary", "far", "gate"))
+    assert isinstance(gate, Ensemble)
+    split = Split(record["threshold"], record["side"])
+    return TwoGroups(sites, split, ordinary, far, Gate(record["gate_kind"], gate), record["stray"])
+
+
+def _restore_ensemble(record: Record, sites: Sites) -> Ensemble:
     likelihood = _named(LIKELIHOODS, **record["likelihood"])
     observed = [_restore_observations(seen, sites, likelihood) for seen in record["observations"]]
-    forms = [
-        Form(
-            observed[form["observations"]],
-            _restore_structure(form["structure"]),
-            Stretch(_restore_noise(form["stretch"])) if form["stretch"] else None,
-        )
-        for form in record["forms"]
-    ]
-    return from_chains(forms, Chains(record["chosen"], record["parameters"]))
+    structures = list(map(_restore_structure, record["structures"]))
+    widenings = [Widening(w["squares"] and _restore_noise(w["squares"]), w["overall"]) for w in record["widenings"]]
+    members = []
+    for member in record["members"]:
+        seen, structure = observed[member["observations"]], structures[member["structure"]].at_draw(member["edge"])
+        process = Process(structure, np.array(member["parameters"]), seen.values, member["multiplier"])
+        members.append(Member(seen, process, widenings[member["widening"]]))
+    chains = record["chains"] and Chains(
+        **record["chains"] | {"diagnostics": Diagnostics(**record["chains"]["diagnostics"])}
+    )
+    return Ensemble(members, record["weights"], chains)
 
 
 def _levels(record: Record) -> Levels:
@@ -196,7 +223,7 @@ def _restore_noise(record: Record) -> Noise:
 def _describe_structure(structure: Structure) -> Record:
     return {
         "kernel": structure.kernel.name,
-        "geometry": structure.geometry.name,
+        "geometry": structure.geometry,
         "exact": structure.exact,
         "alike": structure.alike,
         "degree": structure.trend.degree,
@@ -215,7 +242,7 @@ def _restore_structure(record: Record) -> Structure:
         KERNELS[record["kernel"]],
         trend,
         Frame(record["centre"], record["width"], _levels(record)),
-        GEOMETRIES[record["geometry"]],
+        record["geometry"],
         record["exact"],
         record["alike"],
         Steps(**record["steps"]) if record.get("steps") else None,

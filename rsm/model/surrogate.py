@@ -1,7 +1,8 @@
-"""What every model of a mean response answers, on the unit cube."""
+"""What every model of a mean response answers, on the unit cube. Points are (m, d), and results (m,) unless stated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -9,61 +10,82 @@ from rsm.checks import Array
 from rsm.observe.likelihoods.base import Estimate
 from rsm.observe.sites import Sites
 
+if TYPE_CHECKING:
+    from rsm.model.ensemble import Ensemble, EnsemblePrediction
+
 _NEGLIGIBLE = 1e-3  # of the spread between sites
 
 Bounds = tuple[float | None, float | None]
-Path = Callable[[Array], Array]
+Paths = Callable[[Array], Array]
+"""Draws of a whole surface, as one function from points to (draws, m)."""
 
 
-class Belief(ABC):
-    """A model's view of a fixed set of points, as planned runs are added to it. Each answer has a value a point.
+class Part(NamedTuple):
+    """One smooth surface within a prediction.
 
-    A planned run is believed at its mean, so only variances move. The first few points may stand for the whole space.
+    ``gain`` is the response's derivative by that surface at each point, and ``reach`` the chance that a run there
+    tells of it.
     """
 
-    mean: Array
+    prediction: "EnsemblePrediction"
+    gain: Array | float = 1.0
+    reach: Array | float = 1.0
+
+
+class Prediction(ABC):
+    """The posterior of the mean response at some points. Whatever is asked of it comes from one solve."""
+
+    @property
+    @abstractmethod
+    def mean(self) -> Array:
+        """The predicted mean response."""
+
+    @property
+    @abstractmethod
+    def std(self) -> Array:
+        """The prediction's standard deviation."""
+
+    @property
+    @abstractmethod
+    def run_std(self) -> Array:
+        """The standard deviation of one run about its mean."""
 
     @abstractmethod
-    def expect(self, index: int, runs: int) -> None:
-        """Allow for runs at one point whose results are not in. They are on the present seed."""
+    def interval(self, level: float = 0.95) -> tuple[Array, Array]:
+        """The ends of the equal-tailed interval of the mean response."""
 
     @abstractmethod
-    def change_seed(self) -> None:
-        """Let the runs from now on have a new seed."""
+    def chance(self, bounds: Bounds) -> Array:
+        """The probability that the mean response lies within the bounds; ``None`` leaves a side open."""
 
     @abstractmethod
-    def measure_from(self, index: int | None) -> None:
-        """Make `variance`, `noise_share` and `improvement` those of the difference from one point, or from none."""
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Joint draws of the mean response, (count, m)."""
 
     @abstractmethod
-    def variance(self) -> Array:
-        """The squared prediction error that planned runs are known to reduce, in units of the sites' spread."""
+    def parts(self, like: int | None = None) -> list[Part]:
+        """The surfaces that make it up. Beside a cliff each point has its likelier side, or that of the point ``like``."""
 
-    @abstractmethod
-    def noise_share(self) -> Array:
-        """The share of `variance` that one more run at the point would leave: τ² / (τ² + s²) for a run on its own."""
+    @property
+    def edges(self) -> Sequence["EnsemblePrediction"]:
+        """For each cliff, whether a point lies beyond it, as a response of 0 or 1."""
+        return ()
 
-    @abstractmethod
-    def improvement(self, sign: float, threshold: float) -> Array:
-        """E[max(0, sign × (rival − mean response))]. The rival is the point measured from, or else ``threshold``."""
-
-    @abstractmethod
-    def between(self, bounds: Bounds) -> Array:
-        """The probability that the mean response is within bounds."""
-
-    @abstractmethod
-    def integrated_drop(self, importance: Array) -> Array:
-        """How much one run would lower `variance`, averaged over the points that stand for the space."""
-
-    def certain(self) -> np.ndarray:
-        """`Surrogate.certain`."""
-        return np.ones(len(self.mean), bool)
+    @property
+    def clear(self) -> np.ndarray | bool:
+        """Whether each point is clear of any cliff's edge, and of any run that was set aside."""
+        return True
 
 
 class Surrogate(ABC):
-    """A posterior over the mean response. Points are (m, d), and results (m,) unless stated."""
+    """A posterior over the mean response."""
 
     sites: Sites
+
+    @property
+    @abstractmethod
+    def main(self) -> "Ensemble":
+        """The smooth surface of the ordinary runs."""
 
     @property
     @abstractmethod
@@ -71,47 +93,27 @@ class Surrogate(ABC):
         """Whether replicates show that there is no noise."""
 
     @abstractmethod
+    def at(self, points: Array) -> Prediction:
+        """What it says of some points."""
+
+    @abstractmethod
     def mean(self, points: Array) -> Array:
-        """The predicted mean response."""
+        """`Prediction.mean` alone, which is often much cheaper."""
 
     @abstractmethod
-    def moments(self, points: Array) -> tuple[Array, Array]:
-        """The prediction and its standard deviation."""
-
-    @abstractmethod
-    def between(self, points: Array, bounds: Bounds) -> Array:
-        """The probability that the mean response lies within the bounds; ``None`` leaves a side open."""
-
-    @abstractmethod
-    def interval(self, points: Array, level: float) -> tuple[Array, Array]:
-        """The ends of the equal-tailed interval of the mean response."""
-
-    @abstractmethod
-    def run_std(self, points: Array) -> Array:
-        """The standard deviation of one run about its mean."""
-
-    @abstractmethod
-    def sample(self, points: Array, count: int, rng: np.random.Generator) -> Array:
-        """Joint draws of the mean response, (count, m)."""
-
-    @abstractmethod
-    def paths(self, count: int, rng: np.random.Generator) -> list[Path]:
-        """Draws of the whole surface, as functions."""
-
-    @abstractmethod
-    def belief(self, points: Array, references: int = 0) -> Belief:
-        """The view of some points for planning. The first ``references`` of them stand for the whole space."""
+    def paths(self, count: int, rng: np.random.Generator, detailed: bool = False) -> Paths:
+        """Draws of the whole surface. ``detailed`` ones also have local features that the noise could be hiding."""
 
     @abstractmethod
     def estimate(self, point: Array, fresh: Array) -> Estimate:
         """The true mean at one point, from fresh runs there. The other runs only tell how such runs scatter."""
 
     @abstractmethod
-    def condition(self, sites: Sites) -> "Surrogate | None":
-        """The same form and parameters on other runs, or ``None`` if they call for a new fit."""
+    def updated(self, sites: Sites) -> "Surrogate | None":
+        """The same forms and parameters on other runs, or ``None`` if they call for a new fit."""
 
     @abstractmethod
-    def doubtful(self) -> Array:
+    def suspects(self) -> Array:
         """The sites, (k, d), whose lone run is so unlike its neighbours that it may be a rare event."""
 
     @property
@@ -119,16 +121,8 @@ class Surrogate(ABC):
         """A difference in the response that does not matter, even where there is no noise."""
         return _NEGLIGIBLE * self.sites.spread
 
-    @abstractmethod
-    def sharpened(self) -> "Surrogate":
-        """Without the hedges that suit a map of the whole surface, and blur the small differences near an optimum."""
-
     def alongside(self, point: Array, points: Array) -> np.ndarray:
         """Whether no cliff separates each of ``points`` from one point."""
-        return np.ones(len(points), bool)
-
-    def certain(self, points: Array) -> np.ndarray:
-        """Whether each point is clear of any cliff's edge."""
         return np.ones(len(points), bool)
 
     def near(self, point: Array) -> "Surrogate":

@@ -20,8 +20,6 @@ _STEP = 0.05  # on the latent scale, for a link's curvature
 _TINY = np.finfo(float).tiny
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(12)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
-_TAIL_NODES, _TAIL_WEIGHTS = np.polynomial.legendre.leggauss(8)
-_TAIL = 6.0  # standard deviations that hold all of a normal distribution that matters
 
 
 def normal_density(z: Array) -> Array:
@@ -83,7 +81,11 @@ class Link(ABC):
 
     def debiased(self, z: Array, noise: Array) -> Array:
         """A curved link biases a noisy mean. The second-order delta method undoes that: ½ noise × h″/h′."""
-        return z + noise * (self.log_slope(z + _STEP) - self.log_slope(z - _STEP)) / (4 * _STEP)
+        return z + noise * self.curvature(z) / 2
+
+    def curvature(self, z: Array) -> Array:
+        """The response's second derivative by z, over its first."""
+        return (self.log_slope(z + _STEP) - self.log_slope(z - _STEP)) / (2 * _STEP)
 
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         """The response's mean and standard deviation for a normal z, by Gauss-Hermite quadrature."""
@@ -91,16 +93,9 @@ class Link(ABC):
         expected = _WEIGHTS @ values
         return expected, root_mean_square(values - expected, _WEIGHTS)
 
-    def improvement(self, sign: float, threshold: Array | float, mean: Array, variance: Array) -> Array:
-        """E[max(0, sign × (threshold − response))] for a normal z, by quadrature over the tail that improves."""
-        std = np.sqrt(variance)
-        edge = np.clip(sign * (self.latent(threshold) - mean) / std, -5 * _TAIL, _TAIL)
-        start = -np.hypot(np.minimum(edge, 0), _TAIL)
-        half = (edge - start) / 2
-        z = start + half * (1 + _TAIL_NODES[:, None])
-        gain = np.maximum(sign * (threshold - self.response(mean + sign * std * z)), 0)
-        weights = _TAIL_WEIGHTS[:, None] * normal_density(z)
-        return ndtr(edge) * (weights / weights.sum(0) * gain).sum(0)
+    def mean_slope(self, mean: Array, variance: Array) -> Array:
+        """The expected slope by a normal z, which turns covariances with z into ones with the response (Stein 1981)."""
+        return _WEIGHTS @ np.exp(self.log_slope(mean + np.sqrt(variance) * _NODES[:, None]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,8 +116,8 @@ class Identity(Link):
     def moments(self, mean: Array, variance: Array) -> tuple[Array, Array]:
         return self.response(mean), self.scale * np.sqrt(variance)
 
-    def improvement(self, sign: float, threshold: Array | float, mean: Array, variance: Array) -> Array:
-        return self.scale * normal_improvement(sign * (self.latent(threshold) - mean), np.sqrt(variance))
+    def mean_slope(self, mean: Array, variance: Array) -> Array:
+        return np.full(len(mean), self.scale)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -222,6 +217,15 @@ class Probit(Link):
         f = (self.centre + self.scale * mean) / np.sqrt(1 + variance)
         spread = ndtr(f) * ndtr(-f) - 2 * owens_t(f, 1 / np.sqrt(1 + 2 * variance))
         return self._response(f), (self.high - self.low) * np.sqrt(np.maximum(spread, 0))
+
+    def mean_slope(self, mean: Array, variance: Array) -> Array:
+        widening = np.sqrt(1 + self.scale**2 * variance)
+        return (
+            (self.high - self.low)
+            * self.scale
+            * normal_density((self.centre + self.scale * mean) / widening)
+            / widening
+        )
 
 
 LINKS: dict[str, type[Link]] = {kind.name: kind for kind in (Identity, Log, Softplus, Probit)}

@@ -16,8 +16,8 @@ from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
 from rsm.space.levels import Levels, unfolded
 
-_NEWTON_STEPS = 4
-_MOST_SITES, _POOLS = 1200, 600  # past so many sites, they are pooled into so many
+_NEWTON_STEPS = 3
+_POOLS = 200  # more sites than this are pooled into so many
 _NO_FREEDOM = 1e-3  # an estimate with less says nothing
 _ROUNDING = 1e-20  # of the largest variance: smaller ones are ties
 _TIE = 0.1  # of the smallest real variance, which stands for a tie on the log scale
@@ -68,7 +68,7 @@ def smooth(x: Array, levels: Levels, variance: Array, half_freedom: Array, like:
     x, variance, half = x[used], variance[used], half_freedom[used]
     if not variance.any():
         return Noise(0.0)
-    if len(x) > _MOST_SITES:
+    if len(x) > _POOLS:
         x, variance, half = _pooled(x, levels, variance, half)
     if len(x) < 3 or (like and not like.process):
         return Noise(float(np.average(variance, weights=half)))

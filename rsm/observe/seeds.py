@@ -4,11 +4,12 @@ Each run is taken along the link's tangent at its site's mean, with the variance
 The correlation between runs on one seed is learned beside a process for the surface.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from rsm.checks import Array
 from rsm.gp import priors
@@ -66,53 +67,59 @@ class _Tangent(NamedTuple):
 
 
 class _RunPosterior(Posterior):
-    """Of a structure's parameters, then the four of a `Sharing`, then the log of any multiplier on the noise."""
+    """On single runs. Besides a structure's parameters it has the four of a `Sharing`, named ``sharing``."""
 
     def __init__(self, seen: Observations, touching: Array) -> None:
         sites, likelihood = seen.sites, seen.likelihood
         assert sites.seeds is not None
-        structure = guide_structure(sites.frame, likelihood.level_std)
+        structure = guide_structure(sites.frame, likelihood)
         rows, tangent = sites.sample(_MOST_RUNS), _Tangent.at(touching, seen, seen.run_noise(sites.x))
-        x, std, seeds = sites.x[sites.site[rows]], tangent.run_std[sites.site[rows]], sites.seeds[rows]
+        x, self._std, seeds = sites.x[sites.site[rows]], tangent.run_std[sites.site[rows]], sites.seeds[rows]
         noise_spread = 0 if likelihood.knows_noise else _NOISE_SPREAD
-        super().__init__(structure, Values(x, tangent.runs[rows], std**2), noise_spread)
+        super().__init__(structure, Values(x, tangent.runs[rows], self._std**2), noise_spread)
         self.independent = Posterior(structure, self.values, noise_spread)
         self._most = 1 - likelihood.least_unshared
-
         self._pairs = later, earlier = np.nonzero(np.tril(seeds[:, None] == seeds, -1))
         places = unfolded(x, sites.levels)
         self._distances = np.linalg.norm(places[later] - places[earlier], axis=1)
-        self._scales = std[later] * std[earlier]
 
-        odds, first = priors.LOG_ODDS_OF_SHARING, structure.prior.shape[1]
-        means, stds = np.transpose([odds, odds, priors.log_length(x.shape[1]), priors.LOGIT_SMOOTHNESS])
-        self.own = slice(first, first + len(means))
-        self.prior_mean = np.insert(self.prior_mean, first, means)
-        self.prior_std = np.insert(self.prior_std, first, stds)
+    def _noise_priors(self) -> dict[str, list[priors.Normal]]:
+        odds, length = priors.LOG_ODDS_OF_SHARING, priors.log_length(self.values.x.shape[1])
+        return {"sharing": [odds, odds, length, priors.LOGIT_SMOOTHNESS]} | super()._noise_priors()
 
-    def sharing(self, own: Array) -> Sharing:
-        """From its four parameters."""
-        offset, varying, _ = (self._most * softmax([own[0], own[1], 0])).tolist()
-        return Sharing(offset, varying, float(np.exp(own[2])), float(2 * expit(own[3])))
+    def sharing(self, parameters: Array) -> Sharing:
+        """The one that some parameters stand for."""
+        log_offset, log_varying, log_length, logit_power = parameters[self.layout.slices["sharing"]]
+        odds = np.exp([log_offset, log_varying, 0])
+        offset, varying, _ = (self._most * odds / odds.sum()).tolist()
+        return Sharing(offset, varying, float(np.exp(log_length)), float(2 * expit(logit_power)))
 
-    def with_gradient(self, parameters: Array) -> tuple[float, Array]:
-        own = parameters[self.own]
-        correlation = self.sharing(own).correlation(self._distances)
-        shared = np.zeros((len(self.values.z),) * 2, order="F")
-        shared[self._pairs] = self._scales * correlation
-        density, gradient, by_shared = self._evaluate(parameters, self.values._replace(shared=shared))
-        if by_shared is not None:
-            moved = [self.sharing(own + step).correlation(self._distances) for step in _STEP * np.eye(len(own))]
-            gradient[self.own] += (moved / correlation - 1) @ by_shared[self._pairs] / _STEP
-        return density, gradient
+    def _below_diagonal(self, correlations: Array, multiplier: float) -> Array:
+        (later, earlier), matrix = self._pairs, np.zeros((len(self._std),) * 2, order="F")
+        matrix[later, earlier] = multiplier * self._std[later] * self._std[earlier] * correlations
+        return matrix
+
+    def _noisy_values(self, parameters: Array) -> Values:
+        (x, z, noise, _), multiplier = self.values, self.multiplier(parameters)
+        shared = self._below_diagonal(self.sharing(parameters).correlation(self._distances), multiplier)
+        return Values(x, z, multiplier * noise, shared)
+
+    def _noise_derivatives(self, parameters: Array, values: Values) -> Iterator[tuple[int, Array]]:
+        yield from super()._noise_derivatives(parameters, values)
+        correlations = self.sharing(parameters).correlation(self._distances)
+        for position in range(len(parameters))[self.layout.slices["sharing"]]:
+            moved = self.sharing(parameters + _STEP * (np.arange(len(parameters)) == position))
+            slopes = (moved.correlation(self._distances) - correlations) / _STEP
+            yield position, self._below_diagonal(slopes, self.multiplier(parameters))
 
 
 def _learn(seen: Observations) -> Observations | None:
     """Fit the sharing, then the noise's shape in its light, and the sharing again. ``None`` if there is none."""
     sites, likelihood, touching = seen.sites, seen.likelihood, _touching(seen)
     posterior = _RunPosterior(seen, touching)
-    parameters, density = posterior.climb(posterior.first_guess())
-    without = posterior.independent.climb(np.delete(parameters, posterior.own)).density
+    guided = seen.guide.structure.layout.named(seen.guide.parameters) if seen.guide else {"log_variance": 0.0}
+    parameters, density, _ = posterior.climb(posterior.layout.vector(guided))
+    without = posterior.independent.climb(posterior.independent.layout.vector(guided)).density
     if density < without + _WORTHWHILE:
         return None
     seen, pooling, touching = _adopt(seen, posterior, parameters, touching)
@@ -128,12 +135,12 @@ def _adopt(
     seen: Observations, posterior: _RunPosterior, parameters: Array, touching: Array
 ) -> tuple[Observations, Pooling, Array]:
     """The observations under these parameters, their pooling, and where their tangents touch."""
-    sharing = posterior.sharing(parameters[posterior.own])
+    sharing = posterior.sharing(parameters)
     run_noise = seen.run_noise.times(posterior.multiplier(parameters))
     seen = replace(seen, sharing=sharing, run_noise=run_noise, noise_spread=0.0)
     pooling = Pooling(seen.sites, sharing)
     values = pooling.pool(*_Tangent.at(touching, seen, run_noise(seen.sites.x)))
-    guide = Process(posterior.structure, parameters[: posterior.own.start], values)
+    guide = Process(posterior.structure, parameters[: len(posterior.structure.layout)], values)
     seen, touching = _pooled(replace(seen, guide=guide), pooling, touching)
     return seen, pooling, touching
 

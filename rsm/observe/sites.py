@@ -23,7 +23,7 @@ LARGEST = 1e290
 _FEWEST_TIES, _TIES_BY_CHANCE = 3, 0.01  # ties between replicates, and how unlikely, that show there is no noise
 _ROUNDING = 4e-15  # of the runs' size: a sum taken in another order differs by this, which is no noise
 _FEWEST_SEEDS = 6  # in a sample, to see how much they differ
-_MOST_TUNED, _SAMPLE = 1200, 380  # the time to tune grows as the cube of the sites, and its gain hardly at all
+MOST_TUNED = 400  # sites: the time to tune parameters grows as their cube, and its gain hardly at all
 
 
 def root_mean_square(values: Array, weights: Array | None = None) -> Array:
@@ -116,9 +116,9 @@ class Sites:
 
     def thinned(self) -> "Sites":
         """These, or where they are too many to tune a model on, a random sample with the extreme ones added."""
-        if len(self.x) <= _MOST_TUNED:
+        if len(self.x) <= MOST_TUNED:
             return self
-        kept = np.isin(np.arange(len(self.x)), self.site[self.sample(_SAMPLE * len(self.runs) // len(self.x))])
+        kept = np.isin(np.arange(len(self.x)), self.site[self.sample(MOST_TUNED * len(self.runs) // len(self.x))])
         extremes = self.mean.argmin(), self.mean.argmax(), self.site[self.runs.argmin()], self.site[self.runs.argmax()]
         kept[list(extremes)] = True
         return self._around(kept)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rsm.checks import Array
-from rsm.goals.goal import Goal
-from rsm.goals.knowledge import Knowledge, Prospects
+from rsm.goals.knowledge import Knowledge
+from rsm.goals.prospects import Agenda, Prospects
 from rsm.observe.sites import group
 from rsm.planning.problem import Problem
 from rsm.planning.seeds import Batch
@@ -12,84 +12,78 @@ from rsm.planning.survey import Survey
 from rsm.space.design import even_parts
 
 _PAIR = 2  # runs on a seed at least, or sharing that the model has not seen yet would never show
-_AGAIN = 0.5  # of a point's worth, for each time that this round has it: a neighbour tells of the slope as well
-_TIE_BREAK = 1e-9  # keeps the candidates in some order where none is safe
+_MOST_REPEATED = 400  # sites on offer, once no new ones may be opened
 
 
-def _prospects(goal: Goal, knowledge: Knowledge, survey: Survey, candidates: Array) -> Prospects:
-    """Of the candidates that are no site yet, and then of the sites, with the awaited runs allowed for."""
-    site = group(np.vstack([survey.sites, candidates]))[1]
-    first = np.sort(np.unique(site, return_index=True)[1])
-    untried = candidates[first[first >= len(survey.sites)] - len(survey.sites)]
-    points = np.vstack([untried, survey.sites])
-    prospects = Prospects(knowledge, points, np.arange(len(points)) >= len(untried), min(goal.references, len(points)))
-    for batch in survey.awaited_batches():
-        for position, runs in batch.items():
-            prospects.expect(len(untried) + position, runs)
-        prospects.change_seed()
-    return prospects
-
-
-def _worth(goal: Goal, prospects: Prospects) -> Array:
-    """The goal's worth, less the risk of failure. Where the goal sees nothing to gain, runs go where least is known."""
-    worth = goal.worth(prospects) * prospects.safety**2
-    if not worth.max() > 0:
-        worth = prospects.objective.variance() * (prospects.safety + _TIE_BREAK)
-    return np.where(prospects.runnable, worth, -np.inf)
+def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct points, and whether each is a site; the positions of the targets and any leader, and of each site."""
+    wanted = agenda.targets if agenda.leader is None else np.vstack([agenda.targets, agenda.leader])
+    wanted = wanted if agenda.scouts is None else np.vstack([agenda.scouts, wanted])
+    offered, sites = np.vstack([wanted, agenda.candidates, repeated]), len(survey.sites)
+    distinct, position = group(np.vstack([survey.sites, offered]))
+    kept = np.unique(np.r_[position[sites:], position[:sites][survey.awaited > 0]])
+    rows = np.searchsorted(kept, position)
+    return distinct[kept], np.isin(kept, position[:sites]), rows[sites:][: len(wanted)], rows[:sites]
 
 
 def choose(
     problem: Problem, knowledge: Knowledge, survey: Survey, runs: int, new_sites: int, rng: np.random.Generator
 ) -> tuple[list[Batch], float | None]:
     """Up to ``runs`` settings, at most ``new_sites`` of them new, and the best predicted response so far."""
-    goal = problem.goal
-
-    def rank(points: Array) -> Array:
-        first_look = _prospects(goal, knowledge, survey, points)
-        return first_look.points[np.argsort(-_worth(goal, first_look), kind="stable")]
-
-    designs = goal.designs(knowledge, runs, rng) if 0 < runs <= new_sites else []
-    designed = [_settings(design, survey, repeats=not knowledge.deterministic) for design in designs]
-    left = runs - sum(map(len, designed))
-    candidates = goal.candidates(knowledge, rank, rng) if min(left, new_sites) > 0 else survey.sites[:0]
-    prospects = _prospects(goal, knowledge, survey, candidates)
-    best = goal.best_so_far(prospects)
-    picked = _pick(problem, prospects, left, new_sites - (runs - left), repeats=not knowledge.deterministic)
-    batches = designed + [list(map(survey.setting_at, prospects.points[batch])) for batch in picked]
-    if not problem.common_seeds:
-        return [[setting] for batch in batches for setting in batch], best
-    return [batch for batch in batches if batch], best
-
-
-def _settings(design: Array, survey: Survey, repeats: bool) -> Batch:
-    """The distinct ones; without ``repeats``, only those that were never run."""
-    return [survey.setting_at(point) for point in group(design)[0] if repeats or survey.site_at(point) is None]
+    goal, space, agenda = problem.goal, knowledge.space, problem.goal.agenda(knowledge, runs, rng)
+    repeated = rng.permutation(survey.sites)[: _MOST_REPEATED * (new_sites < runs)]
+    if knowledge.deterministic and space.every is not None:  # the last settings that were never run must be found
+        repeated = rng.permutation(space.every)[: _MOST_REPEATED + len(survey.sites)]
+    points, tried, rows, site_rows = _on_offer(agenda, survey, repeated)
+    scouts, rows = np.split(rows, [0 if agenda.scouts is None else len(agenda.scouts)])
+    prospects = goal.prospects(knowledge, agenda, points, rows)
+    for batch in survey.awaited_batches():
+        for site, count in batch.items():
+            prospects.expect(site_rows[site], count)
+        prospects.change_seed()
+    welcome = np.where(space.runnable(points), 1.0, np.nan)
+    if knowledge.failures.located:
+        welcome *= knowledge.failures.safety(points) ** 2  # a failed run is wasted, and tells little but that
+    picked = _pick(
+        problem, prospects, welcome, tried, scouts.tolist(), runs, new_sites, repeats=not knowledge.deterministic
+    )
+    batches = [list(map(survey.setting_at, points[batch])) for batch in picked]
+    return batches if problem.common_seeds else [[setting] for batch in batches for setting in batch], agenda.best
 
 
-def _pick(problem: Problem, prospects: Prospects, runs: int, new_sites: int, repeats: bool) -> list[list[int]]:
-    """Positions among the prospects, by seed.
+def _pick(
+    problem: Problem,
+    prospects: Prospects,
+    welcome: Array,
+    tried: np.ndarray,
+    scouts: list[int],
+    runs: int,
+    new_sites: int,
+    repeats: bool,
+) -> list[list[int]]:
+    """Positions among the prospects, by seed. ``welcome`` scales each one's worth, and is NaN where none may be run.
 
     A seed is left once a further run on it is worth less than its runs have been on average, which makes the most of
     each run (Charnov 1976). So many runs share a large offset, and few where each seed has a slope of its own.
     """
-    goal, size = problem.goal, even_parts(runs, problem.runs_on_a_seed)[0]
-    again = 1 if all(problem.space.levels) else _AGAIN  # levels without order have no slope
-    picks, batches = np.zeros(len(prospects.points)), []
-    while left := runs - int(picks.sum()):
-        batch: list[int] = []
-        worths: list[float] = []
+    size, batches = even_parts(runs, problem.runs_on_a_seed)[0], list[list[int]]()
+    while left := runs - sum(map(len, batches)):
+        batch, worths = list[int](), list[float]()
         while len(batch) < min(size, left):
-            allowed = np.where(prospects.tried, repeats, new_sites > 0)
+            allowed = np.where(tried, repeats, new_sites > 0) & ~np.isnan(welcome)
             allowed[batch] = False
-            worth = np.where(allowed, _worth(goal, prospects) * again**picks, -np.inf)
-            index = int(worth.argmax())
-            if worth[index] == -np.inf or (len(batch) >= _PAIR and worth[index] < np.mean(worths)):
-                break
-            new_sites -= not prospects.tried[index]
-            picks[index] += 1
+            if scouts := [scout for scout in scouts if allowed[scout] and not tried[scout]]:
+                index = scouts[0]
+            else:
+                worth = np.where(allowed, prospects.worth() * welcome, -np.inf)
+                index = int(worth.argmax())
+                if not allowed[index] or (len(worths) >= _PAIR and worth[index] < np.mean(worths)):
+                    break
+                worths.append(worth[index])
+            new_sites -= not tried[index]
+            tried[index] = True
             prospects.expect(index, 1)
             batch.append(index)
-            worths.append(worth[index])
         if not batch:
             break
         batches.append(batch)

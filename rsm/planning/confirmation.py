@@ -31,7 +31,7 @@ def confirm(
     if left <= 0 or history.baseline():
         return None
     survey, fresh = Survey(problem, history, len(history.rounds)), Runs(problem.space, rows)
-    knowledge = modeller.knowledge(survey, focused=True, tune=standing is None)
+    knowledge = modeller.knowledge(survey, tuned_before=rows[0].round if rows else len(history.rounds))
     if knowledge is None:
         return None
     left = max(left - baseline_runs(problem, knowledge.deterministic), standing is None)
@@ -40,8 +40,11 @@ def confirm(
     else:
         point = _instead(problem, knowledge, fresh, survey.response) if left >= FEWEST_CONFIRMED else None
     if point is not None:
-        mean, std = knowledge.objective.moments(point[None])
-        setting, planned = survey.setting_at(point), replace(planned, best=float(mean[0]), std=float(std[0]))
+        there = knowledge.objective.at(point[None])
+        setting, planned = (
+            survey.setting_at(point),
+            replace(planned, best=float(there.mean[0]), std=float(there.std[0])),
+        )
     elif standing is None or (knowledge.deterministic and not fresh.failed.all()):
         return None
     else:
@@ -58,7 +61,7 @@ def confirm_front(problem: Problem, history: History, modeller: Modeller) -> lis
     goal, left, made = problem.goal, problem.budget - history.spent(), history.on_front()
     assert isinstance(goal, Trade)
     survey = Survey(problem, history, len(history.rounds))
-    knowledge = modeller.knowledge(survey, focused=False, tune=True) if left > 0 else None
+    knowledge = modeller.knowledge(survey, tuned_before=len(history.rounds)) if left > 0 else None
     if knowledge is None or (made and knowledge.deterministic):
         return []
     points = group(Runs(problem.space, made).points)[0] if made else goal.showcase(knowledge, left)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from rsm.checks import Array
-from rsm.observe.sites import MAX_SHARED_SITES, enough_sites, group
+from rsm.observe.sites import MAX_SHARED_SITES, enough_sites
 from rsm.planning.problem import Problem
 from rsm.space.coding import Setting
 from rsm.space.design import design_size, is_exact
@@ -14,9 +14,9 @@ from rsm.space.space import Space
 
 PILOT_ROUNDS = 2
 _BEYOND = 0.1  # of a range, from which a point is too far out for the known sites to speak for it
-_PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 34  # of the budget, up to two runs at 17 sites for each factor
+_PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 20  # of the budget, and at most
+_REPLICATED_SHARE = 0.1  # of the pilot: enough to tell noise from signal, while more sites show more valleys and edges
 _EXACT_SHARE = 0.9  # an exactly orthogonal design is preferred while it has this share of the sites wanted
-_LOCAL_RUNS_PER_FACTOR = 12  # a local search needs only a place to begin, and learns more from its own runs
 _KEPT_FOR_ANSWERS = 20  # sites, for recommendations
 _MOST_ROUNDS = 60  # more would cost planning time, and gain little
 _EARLY_REPLICATES = 3  # in round 0 at least, so that the first model can tell noise from signal
@@ -40,9 +40,7 @@ def smallest_budget(problem: Problem) -> int:
 
 def site_limit(problem: Problem) -> int:
     """The most sites that a study opens. Beyond it, runs replicate, which costs the model nothing."""
-    if problem.goal.local:
-        return MAX_SHARED_SITES - _KEPT_FOR_ANSWERS
-    return int(np.clip(150 * len(problem.space), 400, 1200))
+    return int(np.clip(150 * len(problem.space), 400, MAX_SHARED_SITES - _KEPT_FOR_ANSWERS))
 
 
 def pilot(problem: Problem, known: Array, runs_left: int) -> list[list[Setting]]:
@@ -50,8 +48,7 @@ def pilot(problem: Problem, known: Array, runs_left: int) -> list[list[Setting]]
     space, today = problem.space, [] if problem.start is None else [problem.start]
     known = known[space.contains(known)]
     if len(known) >= min(enough_sites(len(space)), space.combinations):
-        design = _design(problem, 0)[0]
-        parts = [group(design[_unvisited(space, known, design)])[0]] * PILOT_ROUNDS
+        parts = [design[_unvisited(space, known, design)] for design in _design(problem, 0)]
     else:
         parts = list(_design(problem, len(known)))
     rounds = [today + list(map(space.settings, points)) for points in parts]
@@ -69,20 +66,30 @@ def _unvisited(space: Space, known: Array, points: Array) -> np.ndarray:
 
 
 def _design(problem: Problem, known_sites: int) -> tuple[Array, Array]:
-    """On the unit cube. The first round visits every site, since the third sees it alone."""
-    space, budget = problem.space, problem.budget
-    per_factor = _LOCAL_RUNS_PER_FACTOR if problem.goal.local else _PILOT_RUNS_PER_FACTOR
-    usual, fewest = min(_PILOT_SHARE * budget, per_factor * space.freedom), _fewest_sites(space)
+    """The two rounds, on the unit cube. The third is planned from the first alone, so that is the larger."""
+    space, budget, fewest = problem.space, problem.budget, _fewest_sites(problem.space)
+    usual = min(_PILOT_SHARE * budget, _PILOT_RUNS_PER_FACTOR * space.freedom)
     if space.labelled.all() and space.combinations <= usual / 2:  # two runs of each; the search replicates better
         usual = 2 * space.combinations
-    runs = max(usual, min(PILOT_ROUNDS * problem.round_size, budget / 2)) - 2 * known_sites
-    most = min(site_limit(problem) // 2, space.combinations if space.labelled.all() else math.inf)
-    sites = int(max(min(runs // 2, most), fewest))
-    exact = 2 ** ((sites - 1).bit_length() - 1) + 1  # the largest size of Ye's construction that fits
-    if max(fewest, _EXACT_SHARE * sites) <= exact and is_exact(exact, len(space)) and not space.labelled.all():
-        sites = exact
-    replicates = max(2, int(runs // sites))
-    extra = sites // 2 if replicates % 2 else min(_EARLY_REPLICATES, sites // 2)
-    first = sites * (replicates // 2) + extra
-    points = np.tile(space.design(sites, problem.seed), (replicates, 1))
-    return points[:first], points[first:]
+    runs = int(max(usual, min(PILOT_ROUNDS * problem.round_size, budget / 2)) - 2 * known_sites)
+    most = int(min(site_limit(problem) // 2, space.combinations if space.labelled.all() else math.inf))
+    if space.labelled.all() or problem.relative_error or runs <= 2 * fewest:
+        sites = _preferring_exact(space, max(min(runs // 2, most), fewest))
+        points = np.tile(space.design(sites, problem.seed), (max(2, runs // sites), 1))
+        first = min(len(points) // 2 + _EARLY_REPLICATES, len(points) - 1)
+        return points[:first], points[first:]
+    later = min(problem.round_size, runs // 2)
+    replicates = max(_EARLY_REPLICATES, int(_REPLICATED_SHARE * runs))
+    sites = _preferring_exact(space, max(min(runs - later - replicates, most // 2), fewest))
+    first_round = np.resize(
+        space.design(sites, problem.seed), (max(runs - later, sites + _EARLY_REPLICATES), len(space))
+    )
+    second_round = space.sample(later, np.random.default_rng(problem.seed))[: min(later, most // 2)]
+    return first_round, np.resize(second_round, (runs - len(first_round), len(space)))
+
+
+def _preferring_exact(space: Space, sites: int) -> int:
+    """The largest size of Ye's construction that fits, if it is nearly as many."""
+    exact = 2 ** ((sites - 1).bit_length() - 1) + 1
+    suits = max(_fewest_sites(space), _EXACT_SHARE * sites) <= exact and is_exact(exact, len(space))
+    return exact if suits and not space.labelled.all() else sites

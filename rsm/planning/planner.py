@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rsm.goals.knowledge import Knowledge
 from rsm.gp.threads import one_thread
 from rsm.observe.sites import MAX_SITES, collapse
 from rsm.planning.acquisition import choose
@@ -22,8 +23,6 @@ from rsm.planning.seeds import Batch, batched, run_seed
 from rsm.planning.survey import Modeller, Survey
 from rsm.runs.runs import EARLIER, Run
 from rsm.space.coding import Setting
-
-_WIDE_EVERY = 4  # rounds, of which one looks over the whole space even while the others keep to the best settings
 
 Plan = list[tuple[Round, list[Run]]]
 
@@ -95,8 +94,7 @@ class Planner:
         survey = Survey(problem, history, horizon)
         if left <= least_reserve or (left <= reserve and not _replicates_agree(survey)):
             return _SPENT
-        focused = goal.local or len(history.rounds) % _WIDE_EVERY > 0
-        knowledge = self._modeller.knowledge(survey, focused=focused)
+        knowledge = self._modeller.knowledge(survey)
         deterministic = knowledge is not None and knowledge.deterministic
         size = min(problem.round_size, left - (least_reserve if deterministic else reserve))
         if size <= 0:
@@ -106,7 +104,7 @@ class Planner:
             return _Step(self._batched(list(map(space.settings, space.spread(rng.random((size, len(space))))))))
         settings, unsettled = ([], False) if deterministic else replicates(problem, survey)
         settings = (second_looks(knowledge, survey) + settings)[:size]
-        if reason := self._reached(survey):
+        if reason := self._reached(knowledge):
             return _Step(self._batched(settings), reason=None if settings or unsettled else reason)
         own_sites = len(set(survey.site[survey.runs.rounds != EARLIER]))
         room = min(site_limit(problem) - own_sites, MAX_SITES - 1 - len(survey.sites))
@@ -119,17 +117,11 @@ class Planner:
             [], reason="every setting has been run" if room > 0 else "the limit on distinct settings is reached"
         )
 
-    def _reached(self, survey: Survey) -> str | None:
-        """A goal is judged on the whole space, whatever part the round keeps to.
-
-        The quick models are surer than those of the findings will be, so a tolerance is checked with those too.
-        """
+    def _reached(self, knowledge: Knowledge) -> str | None:
+        """The quick models are surer than those of the findings will be, so a tolerance is checked with those too."""
         goal = self.problem.goal
-        everywhere = self._modeller.knowledge(survey, focused=False) if goal.may_stop else None
-        reason = goal.reached(everywhere) if everywhere else None
-        if everywhere and reason and self.problem.tolerance:
-            return goal.reached(self._modeller.thorough(everywhere))
-        return reason
+        reason = goal.reached(knowledge) if goal.may_stop else None
+        return goal.reached(self._modeller.thorough(knowledge)) if reason and self.problem.tolerance else reason
 
     def _conclude(self, history: History, reason: str | None) -> Plan:
         """Fresh runs along the front, or at the recommendation and then at today's settings; and then the end."""

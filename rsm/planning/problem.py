@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-from rsm.goals.descent import Descend
 from rsm.goals.explore import Explore
 from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Constraints
@@ -10,7 +9,7 @@ from rsm.goals.optimise import FEWEST_CONFIRMED, SIGNS, Optimise
 from rsm.goals.trade import Trade
 from rsm.space.coding import Setting
 from rsm.space.design import design_size
-from rsm.space.space import FEW_FACTORS, Space
+from rsm.space.space import Space
 
 GOALS = (*SIGNS, Explore.name)
 
@@ -59,5 +58,5 @@ class Problem:
         if self.further:
             return Trade([self.goal_name, *self.further.values()])
         if self.goal_name in SIGNS:
-            return (Optimise if len(self.space) <= FEW_FACTORS else Descend)(self.goal_name, self.tolerance)
+            return Optimise(self.goal_name, self.tolerance)
         return Explore(self.criterion, self.target_r2)

@@ -16,7 +16,7 @@ _FEWEST = 3  # two runs give too poor a variance to stop on
 
 def second_looks(knowledge: Knowledge, survey: Survey) -> list[Setting]:
     """One more run where a lone run is so unlike its neighbours that it may have been a rare event."""
-    sites = (survey.site_at(point) for model in knowledge.models for point in model.doubtful())
+    sites = (survey.site_at(point) for model in knowledge.models for point in model.suspects())
     unchecked = [site for site in dict.fromkeys(sites) if site is not None and not survey.awaited[site]]
     return [survey.settings[site] for site in unchecked if knowledge.space.runnable(survey.sites[site])]
 

@@ -1,35 +1,24 @@
 """A study's runs by site, and models of them that are cheap enough for every round."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from rsm.checks import Array
-from rsm.goals.focus import refocused
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
-from rsm.model.fitting import AUTOMATIC, STURDY, Effort, fit
+from rsm.model.fitting import fit
+from rsm.model.forms import Options
+from rsm.model.smooth import Effort
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sharing import same_seed
-from rsm.observe.sites import SAME, Sites, collapse, group
+from rsm.observe.sites import SAME, collapse, group
 from rsm.planning.history import History
-from rsm.planning.pilot import PILOT_ROUNDS
 from rsm.planning.problem import Problem
 from rsm.runs.runs import Runs
 from rsm.space.coding import Setting
 
-_GROWTH = 1.3  # parameters are tuned anew each time the runs grow by this factor
-_LOCAL_GROWTH = 1.2  # and sooner where the runs that count keep changing
-_NEARBY, _NEARBY_PER_FACTOR = 400, 10  # sites in a local model, whose time grows as their cube
-_FEWEST_TUNED_RUNS = 30  # below these each round tunes anew: it is cheap, and changes much
-
-
-class _Models(NamedTuple):
-    """Of all the runs; and of those near the best settings, if that predicts them better."""
-
-    everywhere: Knowledge
-    near: Knowledge | None
+_GROWTH = 1.5  # parameters are tuned anew each time the runs grow by this factor
 
 
 class Survey:
@@ -81,6 +70,14 @@ class Survey:
         return self.settings[site] if site is not None and space.runnable(self.sites[site]) else space.settings(point)
 
 
+def _tuning_size(survey: Survey) -> int:
+    """The finished runs up to the last round that brought `_GROWTH` times as many as at the tuning before."""
+    size = 0
+    for end in np.cumsum(np.unique(survey.finished.rounds, return_counts=True)[1]).tolist():
+        size = end if end - survey.inherited >= _GROWTH * (size - survey.inherited) else size
+    return size
+
+
 class Modeller:
     """Fits models for the planner. It remembers nothing that it could not work out again from the runs.
 
@@ -90,69 +87,41 @@ class Modeller:
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
-        self._tuned: dict[bool, tuple[int, _Models | None]] = {}
+        self._tuned: tuple[int, Knowledge | None] | None = None
 
-    def knowledge(self, survey: Survey, *, focused: bool, tune: bool = False) -> Knowledge | None:
+    def knowledge(self, survey: Survey, tuned_before: int | None = None) -> Knowledge | None:
         """Models of the finished runs, or ``None`` if too few have succeeded.
 
-        ``focused`` allows a model of the runs near the best settings alone, and ``tune`` insists on new parameters.
+        They are tuned on the rounds before ``tuned_before``, and by default up to where the runs last grew enough.
         """
-        runs, local = survey.finished, focused and self._problem.goal.local
-        growth = _LOCAL_GROWTH if local else _GROWTH
-        size = survey.inherited + int(growth ** int(np.log(max(len(runs) - survey.inherited, 1)) / np.log(growth)))
-        tuned = None
-        if not tune and size >= _FEWEST_TUNED_RUNS:
-            if local not in self._tuned or self._tuned[local][0] != size:
-                self._tuned[local] = size, self._fit(runs.where(np.arange(len(runs)) < size), survey.response, local)
-            tuned = self._tuned[local][1]
-        if tuned is None:
-            fitted = self._fit(runs, survey.response, local, focused)
-            return (fitted.near or fitted.everywhere) if fitted else None
-        return self._update(tuned.near if focused and tuned.near else tuned.everywhere, runs, survey.response, local)
+        runs = survey.finished
+        size = _tuning_size(survey) if tuned_before is None else int(np.sum(runs.rounds < tuned_before))
+        if self._tuned is None or self._tuned[0] != size:
+            self._tuned = size, self._update(None, runs.where(np.arange(len(runs)) < size), survey.response)
+        return self._tuned[1] if size == len(runs) else self._update(self._tuned[1], runs, survey.response)
 
     def thorough(self, quick: Knowledge) -> Knowledge:
         """Of the same runs, with the parameters integrated over, as the findings will have it."""
-        objective, *others = (fit(model.sites, Effort("gibbs", self._problem.seed)) for model in quick.models)
+        effort, options = Effort("gibbs", self._problem.seed), Options(for_optimum=True)
+        objective, *others = (fit(model.sites, effort, options) for model in quick.models)
         constraints = list(map(Constraint, others, self._problem.constraints.values()))
-        return replace(quick, objective=objective.sharpened(), constraints=constraints)
+        return replace(quick, objective=objective, constraints=constraints)
 
-    def _fit(self, runs: Runs, response: str, local: bool, focused: bool = True) -> _Models | None:
-        everywhere = self._update(None, runs, response, local)
-        if everywhere is None:
-            return None
-        return _Models(everywhere, refocused(self._problem.goal, everywhere) if focused else None)
-
-    def _update(self, old: Knowledge | None, runs: Runs, response: str, local: bool) -> Knowledge | None:
+    def _update(self, old: Knowledge | None, runs: Runs, response: str) -> Knowledge | None:
         """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
-        constraints, further, focus = self._problem.constraints, self._problem.further, old.focus if old else None
+        constraints, further = self._problem.constraints, self._problem.further
         models: list[Surrogate] = []
-        deterministic = True
         for position, name in enumerate([response, *further, *constraints]):
             good = runs.good(name)
-            if len(group(runs.points[good])[0]) < 2:
+            if not good.any():
                 return None
             named = self._problem.standard_error if position == 0 else None
             errors = runs.where(good).errors(named) if named else None
             sites = collapse(runs.points[good], runs.values(name)[good], errors, runs.seeds[good], runs.space.levels)
-            deterministic &= sites.deterministic
-            if local:
-                sites = _around_latest(sites, runs)
-            elif focus is not None and position == 0:
-                sites = sites.within(focus)
-            conditioned = old.models[position].condition(sites) if old else None
-            models.append(conditioned or fit(sites, options=STURDY if local else AUTOMATIC))
-        objectives, bounded = (
-            models[: 1 + len(further)],
-            list(map(Constraint, models[1 + len(further) :], constraints.values())),
-        )
-        deterministic &= all(model.deterministic for model in models)
-        failures = Failures(runs.points, runs.failed, runs.space.levels)
-        return Knowledge(runs.space, objectives[0], bounded, failures, deterministic, focus, objectives[1:])
-
-
-def _around_latest(sites: Sites, runs: Runs) -> Sites:
-    """The sites nearest to the middle of the last two rounds. Until the search has begun, the best may be anywhere."""
-    if runs.rounds.max() < PILOT_ROUNDS:
-        return sites.thinned()
-    latest = runs.points[runs.rounds >= runs.rounds.max() - 1]
-    return sites.nearest(np.median(latest, axis=0), max(_NEARBY, _NEARBY_PER_FACTOR * len(runs.space)))
+            if len(sites.x) < 2:
+                return None
+            models.append((old.models[position].updated(sites) if old else None) or fit(sites))
+        objective, *others = models[: 1 + len(further)]
+        bounded = list(map(Constraint, models[1 + len(further) :], constraints.values()))
+        failures = Failures.of(runs.points, runs.failed, runs.space.levels, like=old.failures if old else None)
+        return Knowledge(runs.space, objective, bounded, failures, all(m.deterministic for m in models), others)

@@ -11,7 +11,6 @@ from scipy.stats import gaussian_kde
 from rsm.analysis.analyses import Analyses
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.model.regimes.base import main_surface
 from rsm.plot import style
 from rsm.space.space import Ranges
 
@@ -114,7 +113,7 @@ def densities(result: Analyses, baseline: float | Mapping[str, Any] | None = Non
         ax.axvline(baseline, color="black", linestyle="--", label="baseline")
     surrogate = result.model.surrogate
     this_side = np.flatnonzero(surrogate.alongside(result.anchor, np.array(points)))
-    draws = surrogate.near(result.anchor).sample(np.array(points)[this_side], 4000, np.random.default_rng(0)).T
+    draws = surrogate.near(result.anchor).at(np.array(points)[this_side]).sample(4000, np.random.default_rng(0)).T
     wide = style.is_wide(draws)
     for position, values in zip(this_side, np.log(draws) if wide else draws, strict=True):
         name, colour = names[position], (style.BLUE, style.RED, style.GREY)[position]
@@ -136,7 +135,7 @@ def progress(result: Analyses, *, ax: Axes | None = None) -> Axes:
     values = result.runs[result.response].values
     shown = ~failed
     if result.has_model:  # a penalty would flatten the rest
-        near = main_surface(result.model.surrogate.near(result.anchor)).sites.runs
+        near = result.model.surrogate.near(result.anchor).main.sites.runs
         shown &= (near.min() <= values) & (values <= near.max())
     ax.plot(order[shown], values[shown], ".", color=style.GREY, markersize=3, label="runs")
     for rows, marker, colour, label in (

@@ -9,9 +9,9 @@ from rsm.analysis.analyses import Analyses
 from rsm.analysis.grids import Grid
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.goals.optimise import PROBABLE
+from rsm.goals.knowledge import PROBABLE
 from rsm.model.kriging import Kriging
-from rsm.model.surrogate import Surrogate
+from rsm.model.surrogate import Prediction
 from rsm.observe.sites import SAME
 from rsm.plot import style
 
@@ -65,10 +65,10 @@ class Cut:
         places = [np.arange(len(v)) if self.space.axes[name].labelled else v for name, v in grid.axes.items()]
         return places, grid
 
-    def layers(self, grid: Grid, of: Callable[[Surrogate, Array], Any]) -> Array:
+    def layers(self, grid: Grid, of: Callable[[Prediction], Any]) -> Array:
         """Of the surface on which the base lies. They are NaN beyond a cliff, and where a rule is broken."""
         shown = self.model.alongside(self.base, grid.flat) & grid.allowed.ravel()
-        layers = np.maximum(of(self.model.near(self.base), grid.flat), self.floor)
+        layers = np.maximum(of(self.model.near(self.base).at(grid.flat)), self.floor)
         return np.where(shown, layers, np.nan).reshape(-1, *grid.allowed.shape)
 
     def infeasible(self, grid: Grid) -> np.ndarray:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from rsm.analysis.analyses import Analyses
 from rsm.errors import InputError
-from rsm.goals.optimise import CONFIDENT
+from rsm.goals.knowledge import CONFIDENT
 from rsm.plot import style
 
 _MARGIN = 0.25  # of the front's extent, within which the other settings are shown

@@ -44,9 +44,7 @@ def _edges(places: Array, stepped: bool) -> Array:
 
 def _slice(cut: Cut, name: str, ax: Axes) -> Array:
     ((x,), grid), axis = cut.grid([name], 61), cut.space.axes[name]
-    mean, lower, upper = cut.layers(
-        grid, lambda surface, points: (surface.mean(points), *surface.interval(points, 0.95))
-    )
+    mean, lower, upper = cut.layers(grid, lambda there: (there.mean, *there.interval()))
     edges = _edges(x, axis.labelled)
     for cells, look in ((np.isnan(mean), _BEYOND), (cut.infeasible(grid), _HATCHED)):
         for first, last in np.flatnonzero(np.diff(np.r_[False, cells, False])).reshape(-1, 2):
@@ -101,7 +99,7 @@ class _Panel(NamedTuple):
     @classmethod
     def of(cls, cut: Cut, names: list[str]) -> "_Panel":
         places, grid = cut.grid(names, _STEPS_UNDER_RULES if cut.space.regions else _STEPS)
-        (mean,) = cut.layers(grid, lambda surface, points: [surface.mean(points)])
+        (mean,) = cut.layers(grid, lambda there: [there.mean])
         return cls(names, places, mean.T, cut.infeasible(grid).T)
 
 
@@ -226,7 +224,7 @@ def surface(result: Analyses, *factors: str, response: str | None = None, at: He
     if ax.name != "3d":
         raise InputError("a surface needs 3-D axes; make them with figure.add_subplot(projection='3d')")
     places, grid = cut.grid(names, 31)
-    mean, std = cut.layers(grid, lambda surface, points: surface.moments(points))
+    mean, std = cut.layers(grid, lambda there: (there.mean, there.std))
     if np.isnan(mean).all():
         raise InputError(f"the rules leave {' and '.join(names)} no area to span; rsm.plot.slices shows each")
     # Log scales are drawn as logarithms with natural tick labels, since 3-D axes do not transform their data.

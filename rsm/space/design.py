@@ -59,17 +59,6 @@ def even_parts(runs: int, least: int) -> list[int]:
     return [len(part) for part in np.array_split(np.arange(runs), max(1, runs // least))]
 
 
-def simplex(n: int, d: int, rng: np.random.Generator) -> Array:
-    """An orthogonal design for a plane (Box 1952), turned at random: columns with mean 0 and a mean square of 1.
-
-    Unlike a two-level design it exists at every size, and shows curvature too. With n ≤ d it spans n − 1 directions.
-    """
-    normal = rng.standard_normal((n, d))
-    left, _, right = np.linalg.svd(normal - normal.mean(0) * (n > 1), full_matrices=False)
-    rank = max(min(n - 1, d), 1)
-    return left[:, :rank] @ right[:rank] * np.sqrt(n * d / rank)
-
-
 def is_exact(n: int, d: int) -> bool:
     """Whether Ye's construction exists at this size."""
     m = n.bit_length() - 1

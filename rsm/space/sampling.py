@@ -5,7 +5,6 @@ from scipy.stats import qmc
 
 from rsm.checks import Array
 
-_APPROACH = 0.7  # the most of the way to a bound that one move covers
 _MOVED_SHARE = 0.3, 1.5  # each point draws the share of factors that it moves; past 1, it moves them all
 
 
@@ -22,12 +21,6 @@ def cloud(centres: Array, radius: Array | float, count: int, rng: np.random.Gene
     moved |= chance == chance.min(-1, keepdims=True)
     stride = radius * 10 ** rng.uniform(-1, 0, (*shape[:2], 1))
     return centres[:, None] + stride * moved * rng.standard_normal(shape)
-
-
-def short_of_bounds(centre: Array, moves: Array) -> Array:
-    """``centre + moves``, where a move shrinks smoothly to stop short of a bound, which may be a wall like 1/x."""
-    room = _APPROACH * np.where(moves < 0, centre, 1 - centre)
-    return centre + room * np.tanh(moves / np.maximum(room, np.finfo(float).eps))
 
 
 def inside(box: Array, points: Array) -> np.ndarray:

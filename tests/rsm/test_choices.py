@@ -9,11 +9,12 @@ import pytest
 from matplotlib.figure import Figure
 
 import rsm
+from rsm.gp.covariance import GEOMETRIES
 from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.posterior import Posterior
 from rsm.gp.solvers import Values
-from rsm.gp.structure import GEOMETRIES, Structure
+from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
 
 ODD = ["<script>alert(1)</script>", "=1+1", "--help", r"$\frac{a$", "{seed}", "NA"]
@@ -60,11 +61,11 @@ def test_the_density_ignores_the_order_of_levels_and_has_its_gradient(geometry):
     def posterior(codes):
         points = np.column_stack([x[:, 0], codes / 3, x[:, 1]])
         frame = Frame.around(points, (0, 4, 0))
-        structure = Structure(KERNELS["matern52"], Trend.weighed(2, frame), frame, GEOMETRIES[geometry])
+        structure = Structure(KERNELS["matern52"], Trend.weighed(2, frame), frame, geometry)
         return Posterior(structure, Values(points, z, np.full(30, 0.1)))
 
     first = posterior(level)
-    parameters = first.prior_mean + 0.5 * rng.standard_normal(len(first.prior_mean))
+    parameters = first.layout.mean + 0.5 * rng.standard_normal(len(first.layout.mean))
     reordered = parameters.copy()
     if geometry == "grouped":
         reordered[4 + order] = parameters[4:]
@@ -72,7 +73,7 @@ def test_the_density_ignores_the_order_of_levels_and_has_its_gradient(geometry):
     differences = [
         (first(parameters + step) - first(parameters - step)) / 2e-6 for step in 1e-6 * np.eye(len(parameters))
     ]
-    np.testing.assert_allclose(first.with_gradient(parameters)[1], differences, atol=1e-4)
+    np.testing.assert_allclose(first.gradient(parameters), differences, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -148,8 +149,7 @@ def test_a_well_replicated_mean_close_to_zero_is_believed(kind):
     means, counts = [0.02, 0.2, 3.2, 3.5, 4, 4.2, 3.6, 4.5, 5, 5.8], [40, 40, 6, 6, 4, 4, 4, 4, 2, 2]
     table = {"x": np.repeat(range(10), counts), "y": np.repeat(means, counts) + np.resize([-1, 1], sum(counts))}
     result = rsm.fit(table, "y", factors={"x": kind}, goal="minimize")
-    for model in (result.model.surrogate, result.model.surrogate.sharpened()):
-        assert model.mean(np.zeros((1, 1))) == pytest.approx(0.02, abs=0.3)
+    assert result.model.surrogate.mean(np.zeros((1, 1))) == pytest.approx(0.02, abs=0.3)
 
 
 def test_odd_levels_stay_text_in_commands_pages_and_plots(tmp_path):

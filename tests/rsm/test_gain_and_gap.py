@@ -5,11 +5,10 @@ import pytest
 from scipy import stats
 
 import rsm
-from rsm.goals.gap import gap
+from rsm.goals.contenders import Scrutiny, contenders
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.model.failures import Failures
 from rsm.model.fitting import fit
-from rsm.model.wary import wary
 from rsm.observe.sites import collapse
 from rsm.space.space import Space
 
@@ -110,13 +109,14 @@ def test_the_gap_matches_exact_draws_on_a_grid(constrained):
     x = np.repeat(rng.random((25, 2)), 2, axis=0)
     objective = fit(collapse(x, mean(*x.T) + rng.normal(0, 0.1, 50)))
     constraints = [Constraint(fit(collapse(x, x[:, 0] + rng.normal(0, 0.1, 50))), (0.6, None))] * constrained
-    knowledge = Knowledge(Space(SQUARE), objective, constraints, Failures(x, np.zeros(50, bool)), False)
+    knowledge = Knowledge(Space(SQUARE), objective, constraints, Failures(), False)
     point = np.array([0.7, 0.5])
     grid = np.vstack([point, np.dstack(np.mgrid[0:1:31j, 0:1:31j]).reshape(-1, 2)])
-    draws = wary(objective, point).sample(grid, 2000, rng)
-    allowed = constraints[0].model.sample(grid, 2000, rng) >= 0.6 if constrained else True
+    draws = objective.at(grid).sample(2000, rng)
+    allowed = constraints[0].model.at(grid).sample(2000, rng) >= 0.6 if constrained else True
     regrets = draws[:, 0] - np.where(allowed, draws, np.inf).min(1)
-    assert 0.89 < np.mean(regrets <= gap(knowledge, 1, point)) < 0.995  # three standard errors of its 120 draws
+    gap = contenders(knowledge, 1, point, Scrutiny(400, (0.2, 0.08, 0.03), detailed=False), rng).gap
+    assert 0.91 < np.mean(regrets <= gap) < 0.985  # three standard errors of its draws
 
 
 @pytest.mark.slow
@@ -148,3 +148,33 @@ def test_the_usual_loss_is_that_on_the_answers_side_of_a_cliff():
     profit = np.where(a < 0.7, 100 + 20 * a, 0) + np.random.default_rng(0).normal(0, 0.1, len(a))
     result = rsm.fit({"a": a, "profit": profit}, response="profit", goal="maximize")
     assert result.usual_loss == pytest.approx(5, rel=0.2)  # half the range is within a quarter of the answer
+
+
+@pytest.mark.slow
+def test_the_gap_holds_beside_a_jump_that_noise_hides(tmp_path):
+    def cost(a, b):
+        """Lowest at the edge, where it is 0."""
+        return 7 * abs(a - 0.47) * (a >= 0.47) + (4 + 10 * (a - 0.3) ** 2) * (a < 0.47) + 10 * (b - 0.3) ** 2
+
+    def simulate(a, b, seed):
+        return cost(a, b) + np.random.default_rng(seed).normal(0, 1.6)
+
+    answers = [run(tmp_path / str(seed), simulate, budget=80, seed=seed).optimum for seed in range(12)]
+    assert sum(cost(**best.x) <= best.gap for best in answers) >= 10  # 95% falls below that once in fifty
+    assert np.median([best.gap for best in answers]) < 2 * 1.6
+
+
+def test_the_summary_points_to_a_second_valley_that_may_be_better():
+    a, b = np.repeat(rsm.orthogonal_lhs(65, 2), 2, axis=0).T
+    y = np.cos(4 * np.pi * a) + 4 * (b - 0.5) ** 2 + np.random.default_rng(0).normal(0, 0.25, len(a))
+    result = rsm.fit({"a": a, "b": b, "y": y}, response="y", goal="minimize")
+    assert result.rivals.differing == ["a"] and abs(result.rivals.x["a"] - result.optimum.x["a"]) > 0.4
+    assert "most likely towards a 0." in words(result)
+
+
+@pytest.mark.slow
+def test_a_search_that_has_converged_goes_on_to_scout(tmp_path):
+    result = run(tmp_path, lambda a, b, seed: mean(a, b) + np.random.default_rng(seed).normal(0, 0.001), budget=200)
+    late = result.runs.to_dataframe()[100:180]
+    assert late.groupby(["a", "b"]).ngroups > 40 and np.mean(np.hypot(late.a - 0.3, late.b - 0.6) > 0.1) > 0.1
+    assert mean(**result.optimum.x) < 1e-4

@@ -82,7 +82,7 @@ def test_a_helper_behind_a_command_may_not_change_but_its_log_may(folder):
     for budget in (13, 15):
         run(folder.path / "out", command, LINE, budget=budget)
     folder.write("helper", "0.3")
-    with pytest.raises(rsm.InputError, match=r"gave response [\d.]+, and now gives"):
+    with pytest.raises(rsm.InputError, match=r"gave response [\d.e-]+, and now gives"):
         run(folder.path / "out", command, LINE, budget=20)
     run(folder.path / "out", command, LINE, budget=20, keep_runs=True)
     assert run(folder.path / "out", command, LINE, budget=24).runs.sizes["run"] == 24

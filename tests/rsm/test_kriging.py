@@ -163,7 +163,8 @@ def test_a_constant_column(trend):
     x, y = runs()
     fitted = rsm.Kriging(trend=trend).fit(np.c_[x, np.full(len(x), 7)], y)
     mean, std = rsm.Kriging(trend=trend).fit(x, y).predict(POINTS, return_std=True)
-    assert np.abs((fitted.predict(np.c_[POINTS, np.full(200, 7)]) - mean) / std).max() < 0.5
+    differences = (fitted.predict(np.c_[POINTS, np.full(200, 7)]) - mean) / std
+    assert np.sqrt(np.mean(differences**2)) < 0.3  # priors depend on the number of factors
 
 
 def test_zero_variance_at_most_sites():

@@ -1,28 +1,33 @@
 """The engine's parts against formulas written out directly."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, minimize
+from scipy.special import logsumexp
 
 from rsm.gp import solvers
+from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.posterior import Posterior
 from rsm.gp.process import Process
 from rsm.gp.solvers import Values
-from rsm.gp.structure import GEOMETRIES as EVERY_GEOMETRY
-from rsm.gp.structure import Frame, Structure
-from rsm.gp.trend import Trend
+from rsm.gp.structure import Structure
+from rsm.gp.trend import Trend, polynomial
+from rsm.model.candidate import Candidate
 from rsm.model.chains import Joint, diagnose, run_chains
-from rsm.model.forms import Options, first_candidate, weigh
 from rsm.model.samplers import SAMPLERS
+from rsm.model.weights import by_evidence
 from rsm.observe.likelihoods.base import Observations
 from rsm.observe.likelihoods.normal import Normal
 from rsm.observe.links import Identity
 from rsm.observe.noise import Noise, plain_structure
 from rsm.observe.sites import collapse
 
-GEOMETRIES = {name: kind for name, kind in EVERY_GEOMETRY.items() if name != "grouped"}  # see test_choices.py
+GEOMETRIES = "even", "slanted", "warped", "uneven"  # for "grouped" see test_choices.py
+PLAIN_KERNELS = [name for name, kernel in KERNELS.items() if not kernel.priors]
 CUBE = Frame(np.full(2, 0.5), np.ones(2))
 
 
@@ -59,8 +64,8 @@ POINTS = np.random.default_rng(1).random((7, 2))
 
 
 def structure_of(kernel="matern52", geometry="even", trend=None):
-    structure = Structure(KERNELS[kernel], trend or Trend.weighed(1, CUBE), CUBE, GEOMETRIES[geometry])
-    return structure, np.r_[PARAMETERS, EXTRAS[geometry]]
+    structure = Structure(KERNELS[kernel], trend or Trend.weighed(1, CUBE), CUBE, geometry)
+    return structure, np.r_[PARAMETERS, EXTRAS[geometry], [-1.0] * len(KERNELS[kernel].priors)]
 
 
 @pytest.fixture(params=["direct", "inducing"])
@@ -72,11 +77,11 @@ def solver(request, monkeypatch):
 
 
 @pytest.mark.parametrize("degree", range(3))
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", PLAIN_KERNELS)
 def test_density_and_predictions_match_dense_formulas(data, solver, kernel, degree):
     x, z, noise, _ = data
     structure, _ = structure_of(kernel, trend=Trend.fixed(degree, 2 * x - 1))
-    posterior, basis = Posterior(structure, data), structure.trend(2 * x - 1)
+    posterior, basis = Posterior(structure, data), polynomial(2 * x - 1, degree)
     expected = dense_density(kernel, x, z, noise, basis, PARAMETERS) + 3 / 2 * np.log(2 * np.pi)
     assert posterior(PARAMETERS) == pytest.approx(expected, abs=1e-6)
 
@@ -84,7 +89,7 @@ def test_density_and_predictions_match_dense_formulas(data, solver, kernel, degr
         return 1.7 * correlation(kernel, a, b, np.array([0.3, 0.8]))
 
     system = np.block([[k(x, x) + np.diag(noise), basis], [basis.T, np.zeros((basis.shape[1],) * 2)]])
-    right = np.vstack([k(x, POINTS), structure.trend(2 * POINTS - 1).T])
+    right = np.vstack([k(x, POINTS), polynomial(2 * POINTS - 1, degree).T])
     weights = np.linalg.solve(system, right)
     process, covariance = posterior.process(PARAMETERS), k(POINTS, POINTS) - right.T @ weights
     np.testing.assert_allclose(process.moments(POINTS), [z @ weights[:25], covariance.diagonal()], atol=2e-6)
@@ -105,12 +110,13 @@ def test_geometries_and_a_weighed_trend_match_one_dense_covariance(data, geometr
     structure, parameters = structure_of("matern32", geometry, Trend.weighed(2, CUBE, level_std=3))
     both = np.vstack([data.x, POINTS])
     coordinates, std = coordinates_and_std(geometry, both)
-    basis = structure.trend(2 * coordinates[:, :2] * [0.3, 0.8] - 1)
+    basis = polynomial(2 * coordinates[:, :2] * [0.3, 0.8] - 1, 2)
     k = 1.7 * np.outer(std, std) * correlation("matern32", coordinates, coordinates, 1)
     k += basis * np.r_[9, [2] * 5] @ basis.T
     sigma, posterior = k[:25, :25] + np.diag(data.noise), Posterior(structure, data)
     density = (
-        stats.multivariate_normal(cov=sigma).logpdf(data.z) + stats.norm.logpdf(parameters, *structure.prior).sum()
+        stats.multivariate_normal(cov=sigma).logpdf(data.z)
+        + stats.norm.logpdf(parameters, structure.layout.mean, structure.layout.std).sum()
     )
     assert posterior(parameters) == pytest.approx(density + (25 + len(parameters)) / 2 * np.log(2 * np.pi), abs=1e-6)
     weights = np.linalg.solve(sigma, k[:25, 25:])
@@ -123,7 +129,42 @@ def test_geometries_and_a_weighed_trend_match_one_dense_covariance(data, geometr
 def test_gradient_matches_finite_differences(data, kernel, geometry):
     structure, parameters = structure_of(kernel, geometry)
     posterior, at = Posterior(structure, data, 0.5), np.r_[parameters, 0.4]
-    np.testing.assert_allclose(posterior.with_gradient(at)[1], approx_fprime(at, posterior, 1e-6), atol=2e-4)
+    np.testing.assert_allclose(posterior.gradient(at), approx_fprime(at, posterior, 1e-6), atol=2e-4)
+
+
+def test_a_sum_of_kernels_is_their_weighted_mean(data):
+    structure, parameters = structure_of("matern52+exponential")
+    covariance, r = structure.covariance(parameters), np.linalg.norm((data.x[:, None] - data.x) / [0.3, 0.8], axis=-1)
+    placed, weight = covariance.place(CUBE.features(data.x)), 1 / (1 + np.e)
+    expected = (1 - weight) * correlation("matern52", data.x, data.x, [0.3, 0.8]) + weight * np.exp(-r)
+    np.testing.assert_allclose(covariance.between(placed, placed), 1.7 * expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_a_climb_ends_as_high_as_a_careful_optimiser(data, geometry):
+    posterior = Posterior(structure_of(geometry=geometry)[0], data, 0.5)
+    mode = posterior.climb(posterior.start_like({"log_variance": np.zeros(1)}))
+    assert mode.density > -minimize(lambda at: -posterior(at), mode.parameters, method="BFGS").fun - 0.5
+
+
+def test_laplaces_evidence_is_close_to_the_integral(data):
+    structure = Structure(KERNELS["matern52"], Trend.weighed(0, CUBE), CUBE)
+    posterior, rng = Posterior(structure, data), np.random.default_rng(0)
+    mode, normals = posterior.mode(), 1.5 * rng.standard_normal((4000, 3))
+    log_weights = [posterior(mode.parameters + mode.spread @ u) + u @ u / 1.5**2 / 2 for u in normals]
+    integral = logsumexp(log_weights) - np.log(4000) + np.linalg.slogdet(1.5 * mode.spread)[1]
+    assert mode.log_evidence == pytest.approx(integral, abs=0.4)
+
+
+def test_paths_with_detail_have_the_errors_of_a_predictor_that_ignores_it(data):
+    structure = Structure(KERNELS["gaussian"], Trend.weighed(0, CUBE, level_std=1), CUBE)
+    process, both, rng = Process(structure, PARAMETERS, data), np.vstack([data.x, POINTS]), np.random.default_rng(0)
+    assumed = 1 + 1.7 * correlation("gaussian", both, both, [0.3, 0.8]) + np.diag(np.r_[data.noise, np.zeros(7)])
+    errors = np.hstack([-np.linalg.solve(assumed[:25, :25], assumed[:25, 25:]).T, np.eye(7)])
+    expected = np.diag(errors @ (assumed + 0.6**2 * correlation("matern32", both, both, 0.5)) @ errors.T)
+    draws = np.vstack([process.paths(40, rng, detail=0.6)(POINTS)[1:] for _ in range(100)])
+    np.testing.assert_allclose(draws.var(0), expected, rtol=5 * (2 / len(draws)) ** 0.5)
+    assert (expected > 1.25 * process.moments(POINTS)[1]).any()
 
 
 @pytest.mark.parametrize("degree", range(3))
@@ -140,7 +181,7 @@ def test_few_inducing_points_give_the_dense_formulas_of_their_model(data, monkey
     monkeypatch.setattr(solvers, "_MOST_INDUCING", 6)
     structure, _ = structure_of(trend=Trend.weighed(0, CUBE, level_std=1))
     process = Process(structure, PARAMETERS, data)
-    anchors, both = process.solver.anchors.coordinates.T, np.vstack([data.x, POINTS]) / [0.3, 0.8]
+    anchors, both = process.solver.anchors.coordinates.T, (np.vstack([data.x, POINTS]) - 0.5) / [0.3, 0.8]
     cross = 1.7 * correlation("matern52", anchors, both, 1)
     k = cross.T @ np.linalg.solve(1.7 * correlation("matern52", anchors, anchors, 1), cross) + 1
     np.fill_diagonal(k, 2.7)
@@ -151,13 +192,14 @@ def test_few_inducing_points_give_the_dense_formulas_of_their_model(data, monkey
     )
 
 
-@pytest.mark.parametrize(("kernel", "geometry"), list(zip(KERNELS, [*GEOMETRIES, "slanted"], strict=True)))
+@pytest.mark.parametrize(("kernel", "geometry"), list(zip(KERNELS, cycle(GEOMETRIES), strict=False)))
 def test_joint_draws_and_paths_have_the_conditional_moments(data, solver, kernel, geometry):
     process, rng = Process(*structure_of(kernel, geometry), data), np.random.default_rng(2)
     points = np.array([[0.5, 0.5], [0.55, 0.5], [1.1, -0.1], [0.5, 0.5]])
     at, count = process.project(points), 1500
     scale = np.sqrt(at.variance)
-    for draws in (process.sample(points, count, rng), np.array([process.path(rng)(points) for _ in range(count)])):
+    paths = np.vstack([process.paths(count // 50, rng)(points)[1:] for _ in range(50)])
+    for draws in (at.mean + process.deviations(at, count, rng), paths):
         assert np.abs((draws.mean(0) - at.mean) / scale).max() < 4 / count**0.5
         assert (
             np.abs((np.cov(draws.T) - process.covariance(at)) / np.outer(scale, scale)).max() < 5 * (2 / count) ** 0.5
@@ -178,13 +220,14 @@ def test_samplers_draw_from_a_known_skewed_distribution(sampler):
 def test_chains_match_numerical_integration_over_kernels_and_parameters(sampler):
     x = np.linspace(0, 1, 9)[:, None]
     sites = collapse(x, np.abs(x[:, 0] - 0.4) * 3 - 1, np.full(9, 0.003**0.5))
-    candidates = weigh(sites, Normal(), Options(link="identity", trend="constant", even=True), hedge=False)
+    seen = Normal().observe(sites, Identity())
+    candidates = by_evidence([Candidate.first(seen, plain_structure(sites.frame, name)) for name in PLAIN_KERNELS[:3]])
     _, z, noise, _ = candidates[0].seen.values
     grid = np.stack(np.meshgrid(np.linspace(-5, 4, 31), np.linspace(-4, 9, 31)), -1).reshape(-1, 2)
     kernels = [candidate.posterior.structure.kernel.name for candidate in candidates]
     mass = np.exp([[dense_density(kernel, x, z, noise, np.ones((9, 1)), p) for p in grid] for kernel in kernels])
     mass /= mass.sum()
-    runs = [run_chains(Joint(candidates), sampler, seed) for seed in range(6)]
+    runs = [run_chains(candidates, sampler, seed)[0][1:3] for seed in range(16)]
     chosen, draws = (
         np.concatenate([c.ravel() for c, _ in runs]),
         np.vstack([p[..., :2].reshape(-1, 2) for _, p in runs]),
@@ -207,7 +250,7 @@ def test_simulation_based_calibration():
         truth = rng.normal([np.log(0.5), 0], [1.25, 2])
         sigma = np.exp(truth[1]) * correlation("matern52", x, x, np.exp(truth[0])) + np.diag(noise)
         values = Values(x, rng.multivariate_normal(np.zeros(10), sigma), noise)
-        candidate = first_candidate(
+        candidate = Candidate.first(
             Observations(sites, Normal(), Identity(), values, Noise(1)), plain_structure(sites.frame)
         )
         posterior, joint = candidate.posterior, Joint([candidate])

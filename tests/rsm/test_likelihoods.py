@@ -32,7 +32,7 @@ def test_a_link_its_inverse_and_its_slope_agree(link):
 
 
 @pytest.mark.parametrize("link", LINKS, ids=lambda link: link.label)
-def test_moments_and_improvements_match_quadrature(link):
+def test_moments_and_slopes_match_quadrature(link):
     def expected(function):
         return quad(lambda z: function(link.response(np.array(z))) * stats.norm.pdf(z, 0.4, 0.8), -8, 8, limit=200)[0]
 
@@ -40,10 +40,8 @@ def test_moments_and_improvements_match_quadrature(link):
     np.testing.assert_allclose(
         np.ravel(link.moments(*latent)), [mean, expected(lambda y: (y - mean) ** 2) ** 0.5], rtol=1e-3
     )
-    for sign in (1, -1):
-        for threshold in link.response(np.array([-1.5, 0.4, 2])):
-            gain = expected(lambda y, sign=sign, threshold=threshold: max(0, sign * (threshold - y)))
-            assert link.improvement(sign, threshold, *latent)[0] == pytest.approx(gain, rel=0.04)
+    slope = expected(lambda y: np.exp(link.log_slope(link.latent(y))))
+    assert link.mean_slope(*latent)[0] == pytest.approx(slope, rel=0.02)
 
 
 @pytest.mark.parametrize(("likelihood", "replicates"), [(Binary(), 4), (Side(), 1)])
@@ -51,7 +49,8 @@ def test_expectation_propagation_matches_importance_sampling(likelihood, replica
     rng, x = np.random.default_rng(0), np.repeat(np.linspace(0, 1, 6), replicates)[:, None]
     sites = collapse(x, (x[:, 0] + 0.3 * (replicates > 1) * rng.standard_normal(len(x)) > 0.5).astype(float))
     process = likelihood.observe(sites, likelihood.links(sites)[0]).guide
-    placed, basis = process.prior.place(sites.x), process.structure.basis(sites.x, process.prior)
+    placed = process.solver.anchors
+    basis = process.structure.basis(sites.frame.features(sites.x), placed)
     prior = process.prior.between(placed, placed) + basis / process.structure.trend.stiffness**2 @ basis.T
     z = rng.multivariate_normal(np.zeros(6), prior, 400_000)
     chance = stats.norm.cdf(likelihood.probits * z)

@@ -4,22 +4,9 @@ import numpy as np
 import pytest
 
 import rsm
-from rsm.goals.descent import Descend
-from rsm.goals.knowledge import Knowledge
-from rsm.gp.process import Process
-from rsm.model.components import Component
-from rsm.model.failures import Failures
-from rsm.model.fitting import STURDY, fit
-from rsm.model.mixture import Mixture
-from rsm.observe.likelihoods.base import Observations
+from rsm.model.smooth import fit_guide
 from rsm.observe.likelihoods.normal import Normal
-from rsm.observe.links import Identity
-from rsm.observe.noise import Noise, plain_structure
-from rsm.observe.sharing import Pooling, Sharing
 from rsm.observe.sites import collapse
-from rsm.space.design import simplex
-from rsm.space.sampling import short_of_bounds
-from rsm.space.space import Space
 
 NAMES = [f"x{i}" for i in range(8)]
 
@@ -32,46 +19,14 @@ def recommended(directory, simulate, factor, **options):
     return np.array(list(result.fresh.recommendation.x.values()))
 
 
-@pytest.mark.parametrize(("runs", "d"), [(4, 3), (9, 8), (16, 13), (61, 60), (12, 2)])
-def test_a_simplex_is_centred_and_exactly_orthogonal(runs, d):
-    design = simplex(runs, d, np.random.default_rng(runs))
-    np.testing.assert_allclose(design.mean(0), 0, atol=1e-12)
-    np.testing.assert_allclose(design.T @ design / runs, np.eye(d), atol=1e-12)
-
-
-def test_moves_stop_short_of_the_bounds_and_small_ones_stay_as_they_are():
-    rng = np.random.default_rng(0)
-    centre, moves = rng.uniform(0.1, 0.9, 1000), rng.normal(size=1000)
-    assert np.abs(short_of_bounds(centre, moves) - 0.5).max() < 0.5
-    np.testing.assert_allclose(short_of_bounds(centre, 1e-3 * moves), centre + 1e-3 * moves, atol=1e-5)
-
-
 def test_a_log_like_scale_is_learned_for_the_factors_that_have_one():
     rng = np.random.default_rng(0)
     x = rng.random((200, 8))
     y = (np.log(0.02 + x[:, :2]) ** 2).sum(1) + (8 * (x[:, 2:] - 0.4) ** 2).sum(1) + rng.normal(0, 0.05, 200)
-    bends = fit(collapse(x, y), options=STURDY).components[0].process.parameters[9:17]
+    bends = fit_guide(collapse(x, y), Normal()).members[0].process.parameters[9:17]
     # The density is nearly flat towards the true bend, so where the climb stops there turns on rounding.
     np.testing.assert_allclose(bends[:2], np.log(0.02 / 1.02), atol=1.5)
     np.testing.assert_allclose(bends[2:], 0, atol=0.5)
-
-
-def design_width(sharing):
-    """Of the design that follows a few earlier ones about the optimum, for runs whose noise is known."""
-    rng = np.random.default_rng(0)
-    x = np.vstack([0.5 + width * simplex(12, 8, rng) for width in [0.12, 0.04, 0.01]])
-    sites = collapse(x, np.square(x - 0.5).sum(1), seeds=np.arange(len(x)) // 12)
-    values = Pooling(sites, sharing).pool(sites.runs, np.ones(len(x)))
-    seen = Observations(sites, Normal(), Identity(), values, Noise(1.0), sharing=sharing)
-    process = Process(plain_structure(sites.frame), np.log([0.3] * 8 + [4]), values)
-    model = Mixture([Component(seen, process)], np.ones(1))
-    knowledge = Knowledge(Space(dict.fromkeys(NAMES, (0, 1))), model, [], Failures(x, np.zeros(len(x), bool)), False)
-    return Descend("minimize").designs(knowledge, 12, rng)[0].std(0).mean()
-
-
-def test_designs_are_tight_where_a_seeds_runs_are_smooth_and_wide_where_they_are_a_staircase():
-    smooth, stairs = (Sharing(offset=0, varying=0.9999, length=0.5, power=power) for power in (2, 0.7))
-    assert 1.5 * design_width(smooth) < design_width(stairs)
 
 
 @pytest.mark.slow

@@ -10,16 +10,17 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 
 import rsm
+from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.process import Process
-from rsm.gp.structure import Frame, Structure
+from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
-from rsm.model.components import Component, View
-from rsm.model.regimes.base import main_surface
+from rsm.model.ensemble import Ensemble
+from rsm.model.lookahead import Lookahead
+from rsm.model.member import Member
 from rsm.observe.likelihoods.base import Observations
 from rsm.observe.likelihoods.normal import Normal
 from rsm.observe.links import Identity
-from rsm.observe.noise import Noise
 from rsm.observe.seeds import _RunPosterior
 from rsm.observe.sharing import Pooling, Sharing
 from rsm.observe.sites import collapse
@@ -78,7 +79,7 @@ def test_pooled_sites_give_the_posterior_of_all_the_runs(sites):
 
 def test_paths_have_the_posterior_mean_and_covariance(sites):
     process, rng = process_of(sites), np.random.default_rng(0)
-    draws = np.array([process.path(rng)(POINTS) for _ in range(3000)])
+    draws = np.vstack([process.paths(30, rng)(POINTS)[1:] for _ in range(100)])
     mean, covariance = dense(sites.x[sites.site], sites.runs, sites.seeds, POINTS)
     largest = covariance.max()
     np.testing.assert_allclose(draws.mean(0), mean, atol=4 * (largest / 3000) ** 0.5)
@@ -93,11 +94,11 @@ def test_leave_one_out_matches_refitting(sites):
 
 def test_planned_runs_on_two_seeds_leave_the_variance_of_the_dense_formula(sites):
     process, x, seeds = process_of(sites), sites.x[sites.site], sites.seeds
-    seen = Observations(sites, Normal(), Identity(), process.values, Noise(1.0), sharing=SHARING)
-    view = View(Component(seen, process), POINTS, run_std(POINTS) ** 2, references=0)
+    seen = Observations(sites, Normal(), Identity(), process.values, lambda at: run_std(at) ** 2, sharing=SHARING)
+    view = Lookahead(Ensemble([Member(seen, process)], np.ones(1)).at(POINTS).parts(), 1.0, np.arange(6), baseline=2)
     for seed, batch in enumerate([(0, 3, 4), (3, 1, 5)], 10):
         for index in batch:
-            promised = (view.noise_share(2) * view.contrast(2))[index]
+            promised = view.target_variance[index] - view.drop(np.eye(6)[index])[index]
             view.expect(index, 1)
             x, seeds = np.vstack([x, POINTS[index]]), np.append(seeds, seed)
             covariance = dense(x, np.zeros(len(x)), seeds, POINTS)[1]
@@ -109,9 +110,9 @@ def test_planned_runs_on_two_seeds_leave_the_variance_of_the_dense_formula(sites
 def test_the_gradient_by_the_sharing_matches_finite_differences(sites):
     seen = Normal().observe(sites, Identity())
     posterior = _RunPosterior(seen, seen.values.z)
-    at = posterior.first_guess() + np.random.default_rng(0).normal(0, 0.3, len(posterior.prior_mean))
-    expected = approx_fprime(at, lambda parameters: posterior.with_gradient(parameters)[0], 1e-6)
-    np.testing.assert_allclose(posterior.with_gradient(at)[1], expected, atol=1e-3)
+    at = posterior.first_guess() + np.random.default_rng(0).normal(0, 0.3, len(posterior.layout))
+    expected = approx_fprime(at, posterior, 1e-6)
+    np.testing.assert_allclose(posterior.gradient(at), expected, atol=1e-3)
 
 
 def table(seed, offset, own, runs=120):
@@ -125,7 +126,7 @@ def test_each_seeds_offset_is_recovered_and_the_surface_with_it(tmp_path):
     model = rsm.Kriging().fit(x, y, seeds=seeds)
     found = np.bincount(seeds, y - model.predict(x)) / 4
     assert np.std(found - offsets) < 2 * 0.05 / 4**0.5
-    assert main_surface(model.surrogate).shared_noise() > 0.98
+    assert model.surrogate.main.shared_noise() > 0.98
     assert np.std(model.predict(x) - surface(x)) < np.std(rsm.Kriging().fit(x, y).predict(x) - surface(x)) / 5
     level_error = model.predict(x, return_std=True)[1].mean()
     assert level_error == pytest.approx(offsets.std() / 30**0.5, rel=0.3)  # of 30 seeds, and not of 120 runs

@@ -13,7 +13,7 @@ from rsm.gp.kernels import KERNELS
 from rsm.gp.posterior import Posterior
 from rsm.gp.process import Process
 from rsm.gp.solvers import Values
-from rsm.gp.structure import Structure, Warped
+from rsm.gp.structure import Structure
 from rsm.gp.trend import Trend
 from rsm.observe.links import Link
 from rsm.observe.noise import Noise
@@ -59,15 +59,14 @@ def t_interval(fresh: Array, run_std: float) -> Estimate:
     return Estimate(mean, error, mean - half, mean + half)
 
 
-def guide_structure(frame: Frame, level_std: float) -> Structure:
-    """One broad enough to stand for every candidate while the runs are summed up.
+def guide_structure(frame: Frame, likelihood: "Likelihood") -> Structure:
+    """One broad enough to stand for every form while the runs are summed up.
 
     With many factors it is a bowl or a slope along each, on a scale that is learned, and a process for the rest.
     """
-    kernel = KERNELS["matern52"]
-    if len(frame.width) <= FEW_FACTORS:
-        return Structure(kernel, Trend.weighed(2, frame, level_std), frame)
-    return Structure(kernel, Trend.weighed(2, frame, level_std, separable=True), frame, Warped, alike=True)
+    many = len(frame.width) > FEW_FACTORS and likelihood.guide_degree == 2
+    trend = Trend.weighed(likelihood.guide_degree, frame, likelihood.level_std, separable=many)
+    return Structure(KERNELS["matern52"], trend, frame, "warped" if many else "even", alike=many)
 
 
 @dataclass(frozen=True)
@@ -118,6 +117,10 @@ class Likelihood(ABC):
     """Whether a run's variance is tied to the predicted mean."""
     level_std: ClassVar[float] = np.inf
     """Of the prior on the trend's constant."""
+    guide_degree: ClassVar[int] = 2
+    """Of the trend in `guide_structure`."""
+    may_step: ClassVar[bool] = True
+    """Whether the runs say enough to tell a jump from a slope."""
     knows_noise: ClassVar[bool] = False
     """Whether the mean alone fixes a run's variance."""
     least_unshared: ClassVar[float] = 1e-5

@@ -31,6 +31,7 @@ from rsm.observe.noise import Noise
 from rsm.observe.sites import Sites
 
 _GRID = np.linspace(-6, 6, 25)[:, None]  # standard deviations about the last estimate of a site's posterior
+_CELL = 0.5 / np.sqrt(2 * np.pi)  # the grid's spacing, times the constant of a normal density
 _FINEST = 0.2  # of the grid's unit: a narrower posterior is resolved in the next sweep
 _DAMPING = 0.7  # all sites move at once, so a full step could overshoot
 _WEAKEST = 1e-3  # of the other sites' precision: a site that tells less is said to tell this much
@@ -57,7 +58,7 @@ class Binary(Likelihood):
     """Each run is ``high`` with a probability Φ(f), and else ``low``."""
 
     name, level_std = "binary", priors.LEVEL_STD
-    knows_noise = True
+    knows_noise, may_step = True, False
     least_unshared = 0.25  # two outcomes on one seed agree or differ wholly, which a high correlation would miss
     probits: ClassVar[float] = priors.PROBITS
     low: float = 0.0
@@ -86,7 +87,9 @@ class Binary(Likelihood):
         total = weights.sum(0)
         mean = (weights * z).sum(0) / total
         variance = np.maximum((weights * (z - mean) ** 2).sum(0) / total, _FINEST**2 * last.variance)
-        return heights.max(0) + np.log(total * np.sqrt(last.variance / others.variance)), _Normal(mean, variance)
+        return heights.max(0) + np.log(total * _CELL * np.sqrt(last.variance / others.variance)), _Normal(
+            mean, variance
+        )
 
     def _propagate(
         self, sites: Sites, structure: Structure, parameters: Array, values: Values
@@ -117,7 +120,7 @@ class Binary(Likelihood):
         if like and like.guide:
             process, correction = self._propagate(sites, like.guide.structure, like.guide.parameters, start)
         else:
-            structure = guide_structure(sites.frame, self.level_std)
+            structure = guide_structure(sites.frame, self)
             process, correction = self._propagate(
                 sites, structure, Posterior(structure, start).mode().parameters, start
             )
@@ -136,6 +139,7 @@ class Side(Binary):
     """Which side of a sharp edge each site lies on: the sign of the latent process. There is one run a site."""
 
     name, probits = "side", 300.0
+    guide_degree = 1  # most edges are nearly straight
 
     def _run_noise(self) -> Noise:
         return Noise(0.0)

@@ -15,6 +15,7 @@ from rsm.observe.sites import Sites
 LIKELIHOODS: dict[str, type[Likelihood]] = {kind.name: kind for kind in (Exact, Normal, Skewed, Share, Binary, Side)}
 
 _FEWEST_RUNS = 12  # to say anything of a distribution's shape
+_PILE = 8  # runs with the largest value, which the tail of a count would not give
 _NOISELESS_ODDS = 1.0  # the log Bayes factor at which unreplicated data counts as deterministic
 _WIDE = 0.35  # a relative spread at which normal runs would soon cross 0
 _CLEAR = 3.0  # standard errors of a skewness
@@ -44,9 +45,9 @@ def choose(sites: Sites) -> Likelihood:
     plain = choose_plain(sites)
     if plain == Exact() or not enough:
         return plain
-    if low >= 0 and high == 1 and np.sum(sites.runs == 1) > 1:
-        return Share()
     one_sign = 1.0 if low >= 0 else -1.0 if high <= 0 else 0.0
+    if one_sign and _reach_a_ceiling(np.abs(sites.runs)):
+        return Share(min(low, 0.0), max(high, -low))
     if one_sign and (np.sum(sites.runs == 0) > 1 or _relative_spread(sites) > _WIDE):
         return _skewed(sites, 0.0, one_sign)
     skewness, noise_share = _scatter(sites)
@@ -59,19 +60,24 @@ def choose(sites: Sites) -> Likelihood:
     return _skewed(sites, end - _BELOW_RUNS * (np.median(sites.runs) - end), sign)
 
 
+def _reach_a_ceiling(sizes: Array) -> bool:
+    """Whether runs pile up at their largest size: two will do at a whole or 100%, and elsewhere it must be the mode."""
+    values, counts = np.unique(sizes[sizes > 0], return_counts=True)
+    return bool(counts[-1] > 1 if values[-1] in (1, 100) else counts[-1] >= max(_PILE, counts.max()))
+
+
 def _evidence(seen: Observations) -> float:
     """Laplace's log evidence under the better of a smooth and a rough kernel."""
-    found = []
-    for kernel in ("gaussian", "matern52"):
-        posterior = seen.posterior(plain_structure(seen.sites.frame, kernel)).sketch
-        mode = posterior.mode()
-        found.append(mode.density + np.linalg.slogdet(posterior.spread_at(mode.parameters))[1])
-    return max(found)
+    structures = (plain_structure(seen.sites.frame, kernel) for kernel in ("gaussian", "matern52"))
+    return max(seen.posterior(structure).mode().log_evidence for structure in structures)
 
 
 def _interpolates(sites: Sites) -> bool:
     """Whether runs that no replicate checks are better explained without noise."""
-    return _evidence(Exact().observe(sites, Identity())) > _evidence(Normal().unmeasured(sites)) + _NOISELESS_ODDS
+    return (
+        _evidence(Exact().observe(sites, Identity()))
+        > _evidence(Normal().unmeasured(sites, Identity())) + _NOISELESS_ODDS
+    )
 
 
 def _relative_spread(sites: Sites) -> float:
@@ -86,11 +92,14 @@ def _scatter(sites: Sites) -> tuple[float, float]:
     """The runs' skewness about a smooth fit, 0 unless it is beyond chance; and the share of variation left."""
     seen = Normal().observe(sites, Identity())
     posterior = seen.posterior(plain_structure(sites.frame))
-    process = posterior.process(posterior.sketch.mode(starts=1).parameters)
+    process = posterior.process(posterior.mode(starts=1).parameters)
     runs = seen.link.latent(sites.runs)
     residuals = runs - process.fitted()[sites.site]
     found = float(skew(residuals / np.sqrt(seen.values.noise * sites.count)[sites.site]))
-    return found if abs(found) > _CLEAR * np.sqrt(6 / len(runs)) else 0.0, float(residuals.var() / runs.var())
+    variance, freedom = residuals.var(), (sites.count - 1).sum()
+    if freedom >= _FEWEST_RUNS:  # replicates show the noise without the fit's own errors
+        variance = min(variance, np.square(runs - seen.link.latent(sites.mean)[sites.site]).sum() / freedom)
+    return found if abs(found) > _CLEAR * np.sqrt(6 / len(runs)) else 0.0, float(variance / runs.var())
 
 
 def _skewed(sites: Sites, origin: float, sign: float) -> Skewed:

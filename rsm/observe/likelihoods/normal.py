@@ -120,11 +120,11 @@ class Normal(Exact):
             return seen
         return self._with_residuals(seen, variance, half, like)
 
-    def unmeasured(self, sites: Sites) -> Observations:
+    def unmeasured(self, sites: Sites, link: Link) -> Observations:
         """The site means with one level of noise, of which nothing is known."""
         prior = priors.LOG_UNMEASURED_NOISE
         run_noise = Noise(np.exp(prior.mean))
-        return self._given(sites, _standardised(sites, Identity()), run_noise, run_noise(sites.x), prior.std)
+        return self._given(sites, _standardised(sites, link), run_noise, run_noise(sites.x), prior.std)
 
     def _with_residuals(
         self, seen: Observations, variance: Array, half: Array, like: Observations | None
@@ -135,14 +135,14 @@ class Normal(Exact):
         the model's misfit pass for noise.
         """
         sites, lent = seen.sites, like.guide if like else None
-        structure = lent.structure if lent else guide_structure(sites.frame, self.level_std)
+        structure = lent.structure if lent else guide_structure(sites.frame, self)
         parameters = lent.parameters if lent else None
         if parameters is not None and seen.noise_spread and not variance.any():
             parameters = np.append(parameters[:-1], 0.0)
         for _ in range(1 if like or half.sum() >= _FAIR_START else 2):
             posterior = seen.posterior(structure)
             if parameters is None:
-                parameters = posterior.mode().parameters
+                parameters = posterior.mode(starts=1).parameters
             elif lent is None:
                 parameters = posterior.climb(parameters).parameters
             guide = posterior.process(parameters)

@@ -130,7 +130,7 @@ class Quasi(Likelihood):
 
     def _tune(self, sites: Sites, link: Link, start: Array) -> tuple[Noise, _Settled]:
         """The dispersion is one number until the last turn, lest it take the first fit's errors for noise."""
-        structure, mean = guide_structure(sites.frame, self.level_std), link.latent(start)
+        structure, mean = guide_structure(sites.frame, self), link.latent(start)
         run_noise = Noise(self._first_dispersion(sites, start))
         values = Values(sites.x, mean, run_noise.level * self.run_variance(link, mean) / sites.count)
         parameters = Posterior(structure, values).mode().parameters
