@@ -142,8 +142,9 @@ def _constraints_today(found: Findings) -> list[str]:
 
 
 def _where(found: Findings, rivals: Rivals) -> str:
-    if rivals.differing:
-        return f", most likely towards {listed(found, {name: rivals.x[name] for name in rivals.differing})}"
+    """A factor of which any value does as well is no direction to look in."""
+    if towards := {name: rivals.x[name] for name in rivals.differing if not found.leeway[name].whole}:
+        return f", most likely towards {listed(found, towards)}"
     return ", most likely close to these settings" if rivals.nearby else ", in no one direction from these settings"
 
 

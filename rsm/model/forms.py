@@ -49,7 +49,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
         guide = replace(guide, kernel=KERNELS[options.kernel])
     if options.trend != "auto":
         guide = replace(guide, trend=_trends(sites, likelihood, options.trend)[0], geometry="even", alike=False)
-    links = _links(sites, likelihood, options.link, thorough)
+    links = _links(sites, likelihood, options.link, for_map=thorough and not options.for_optimum)
     starts = [Candidate.first(observe(likelihood, sites, link), guide) for link in links]
     followed = _promising(starts) if thorough else [best_of(starts)]
     found = [candidate for start in followed for candidate in _variations(start, options, thorough)]
@@ -129,9 +129,9 @@ def _with_steps(guide: Candidate, best: Candidate, thorough: bool) -> list[Candi
     return [leader, leader.stepped(repeats=False)] if leader.evidence > best.evidence else [leader]
 
 
-def _links(sites: Sites, likelihood: Likelihood, name: str, thorough: bool) -> list[Link]:
+def _links(sites: Sites, likelihood: Likelihood, name: str, for_map: bool) -> list[Link]:
     if name == "auto":
-        return likelihood.links(sites) + (likelihood.hedges(sites) if thorough else [])
+        return likelihood.links(sites) + (likelihood.hedges(sites) if for_map else [])
     if name == "identity":
         return [Identity()]
     link = Log.over(sites.mean, 0.0, float(np.sign(sites.mean[0])))
