@@ -10,6 +10,7 @@ import problems
 from real_cases import Case
 from real_output import EVERY_CASE, holds, over_seeds, study
 from scipy.stats import qmc
+from tables import publish
 
 from rsm.space.space import Space
 
@@ -50,21 +51,16 @@ def verdicts(name: str, seed: int) -> tuple[float, ...]:
     result = study(case, seed)
     worst, indices, totals = result.worst, result.sobol(), true_totals(name, result.space)
     is_held = (indices["total_lower"] - SLACK <= totals) & (totals <= indices["total_upper"] + SLACK)
-    mean = case.truth(**worst.x)
-    return holds(worst.interval, mean), float(is_held.mean()), (worst.mean - case.best) / (mean - case.best)
+    return holds(worst.interval, case.truth(**worst.x)), float(is_held.mean())
 
 
 def main(seeds: str = "10") -> None:
-    shares = []
-    for name in CASES:
-        worst, indices, ratios = over_seeds(verdicts, name, seeds)
-        shares.append([worst.mean(), indices.mean()])
-        print(
-            f"{name:10} the worst setting's interval held {worst.sum():.0f}/{seeds}, and those of the total indices "
-            f"{indices.mean():.0%}; its predicted loss over the true one: median {np.median(ratios):.2f}",
-            flush=True,
-        )
-    print("held: the worst setting's {:.1%}; the indices' {:.1%}".format(*np.mean(shares, axis=0)))
+    shares = {name: over_seeds(verdicts, name, seeds).mean(1) for name in CASES}
+    shares["All"] = np.mean(list(shares.values()), axis=0)
+    rows = [[name, *map("{:.0%}".format, held)] for name, held in shares.items()]
+    publish(
+        "bad settings", ["Case", "The worst setting's interval held", "The total indices' held"], rows, seeds == "10"
+    )
 
 
 if __name__ == "__main__":

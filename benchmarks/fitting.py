@@ -1,13 +1,12 @@
 """Accuracy and speed of `rsm.Kriging` beside its peers, on one BLAS thread. Times are CPU seconds.
 
-python benchmarks/fitting.py accuracy [others | real] | sampling | size | many SITES... | ato TRAIN.csv ALL.csv
+python benchmarks/fitting.py accuracy | sampling | size | many [--peers] | ato TRAIN.csv ALL.csv
 """
 
 import contextlib
 import functools
 import io
 import resource
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -20,6 +19,7 @@ import problems
 import real_surfaces
 from arviz_stats.base import array_stats
 from scipy.optimize import minimize
+from tables import ARGUMENTS, WITH_PEERS, publish, published
 from threadpoolctl import threadpool_limits
 
 import rsm
@@ -105,41 +105,29 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     return function(*arguments), time.process_time() - start
 
 
-def accuracy(which: str = "headline") -> None:
-    """Median RMSE against the true mean, mean coverage and median fit time, over 10 seeds."""
-    ratios = []
-    for fitter in FITTERS.values():
-        fitter(*problems.make("mm1", 0)[:2])  # imports and compilation are not timed
-    names, make = {
-        "headline": (problems.HEADLINE, problems.make),
-        "others": (problems.OTHERS, problems.make),
-        "real": (real_surfaces.SURFACES, real_surfaces.make),
-    }[which]
-    for name in names:
-        rows = []
-        for seed in range(10):
-            x, y, test, truth = make(name, seed)
-            for label, fitter in FITTERS.items():
-                predict, seconds = timed(fitter, x, y)
-                mean, lower, upper = predict(test)
-                rows.append(
-                    (
-                        label,
-                        np.sqrt(np.mean((mean - truth) ** 2)),
-                        np.mean((lower <= truth) & (truth <= upper)),
-                        seconds,
-                    )
-                )
-        table = pd.DataFrame(rows, columns=[name, "rmse", "coverage", "seconds"]).groupby(name, sort=False)
-        table = table.agg({"rmse": "median", "coverage": "mean", "seconds": "median"})
-        ratios.append(table["rmse"].iloc[0] / table["rmse"].iloc[1:].min())
-        speed = table["seconds"].iloc[0] / table["seconds"].iloc[1]
-        print(
-            table.round(3),
-            f"\nRMSE / best peer's {ratios[-1]:.2f}; time / scikit-learn Matérn's {speed:.2f}\n",
-            flush=True,
-        )
-    print(f"geometric mean of the RMSE ratios {np.exp(np.log(ratios).mean()):.3f}")
+def accuracy() -> None:
+    """Over 10 seeds: the median RMSE against the true mean, over the best peer's; and the mean coverage."""
+    sets = {
+        "Smooth": (problems.HEADLINE, problems.make),
+        "Others": (problems.OTHERS, problems.make),
+        "Simulations": (real_surfaces.SURFACES, real_surfaces.make),
+    }
+    rows = []
+    for label, (names, make) in sets.items():
+        ratios, cells = [], []
+        for name in names:
+            errors, coverage = {fitter: [] for fitter in FITTERS}, []
+            for seed in range(10):
+                x, y, test, truth = make(name, seed)
+                for fitter, fit in FITTERS.items():
+                    mean, lower, upper = fit(x, y)(test)
+                    errors[fitter].append(np.sqrt(np.mean((mean - truth) ** 2)))
+                    coverage += [np.mean((lower <= truth) & (truth <= upper))] * (fitter == "rsm")
+            own, *others = map(np.median, errors.values())
+            ratios.append(own / min(others))
+            cells.append(f"{name} {ratios[-1]:.2f} / {np.mean(coverage):.2f}")
+        rows.append([label, "; ".join(cells), f"{np.exp(np.log(ratios).mean()):.2f}"])
+    publish("accuracy", ["Set", "Problem: RMSE ratio / coverage", "Geometric mean"], rows)
 
 
 def our_draws(x: Array, y: Array) -> Array:
@@ -205,14 +193,12 @@ def sampling() -> None:
 
 
 def peak() -> str:
-    return f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+    return f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
 
 
 def judged(predictions: tuple[Array, Array, Array], truth: Array) -> str:
     mean, lower, upper = predictions
-    return (
-        f"RMSE {np.sqrt(np.mean((mean - truth) ** 2)):.2f}, coverage {np.mean((lower <= truth) & (truth <= upper)):.3f}"
-    )
+    return f"{np.sqrt(np.mean((mean - truth) ** 2)):.2f} / {np.mean((lower <= truth) & (truth <= upper)):.2f}"
 
 
 def gpboost(x: Array, y: Array) -> Predict:
@@ -232,35 +218,43 @@ def gpboost(x: Array, y: Array) -> Predict:
     return predict
 
 
-def many(*sizes: str) -> None:
+def many() -> None:
     """One run at each of many sites of borehole, beside GPBoost. Times include predictions at 2,000 points."""
     ours(*problems.make("mm1", 0)[:2])
-    for sites in map(int, sizes):
+    rows = []
+    for sites in (3000, 20_000):
         rng = np.random.default_rng(sites)
         x, test = rng.random((sites, 8)), rng.random((2000, 8))
-        y, seconds = problems.noisy("borehole", x, 1, rng), {}
-        for label, fitter in {"rsm": ours, "GPBoost": gpboost}.items():
+        y, cells = problems.noisy("borehole", x, 1, rng), []
+        for fitter in [ours, gpboost][: 1 + WITH_PEERS]:
             predict, fitting = timed(fitter, x, y)
             predictions, predicting = timed(predict, test)
-            seconds[label] = fitting + predicting
-            print(f"{sites:,} sites, {label}: {judged(predictions, problems.borehole(test))}, {seconds[label]:.1f} s")
-        print(f"time / GPBoost's {seconds['rsm'] / seconds['GPBoost']:.2f}", flush=True)
+            cells.append(f"{judged(predictions, problems.borehole(test))} / {fitting + predicting:.0f}")
+        rows.append([f"{sites:,}", *cells, *([] if WITH_PEERS else [published("many")[f"{sites:,}"]["GPBoost"]])])
+    publish("many", ["Sites", "rsm", "GPBoost"], rows)
 
 
 def size() -> None:
     """Cost against runs, points and sites."""
-    rng = np.random.default_rng(0)
+    rng, rows = np.random.default_rng(0), []
+
+    def row(label: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        found, seconds = timed(function, *arguments)
+        rows.append([label, f"{seconds:.2g}", peak()])
+        return found
+
     ours(*problems.make("mm1", 0)[:2])
     x = problems.make("borehole", 0)[0]
     for replicates in (4, 400):
-        predict, seconds = timed(ours, x, problems.noisy("borehole", x, replicates, rng))
-        print(f"200 sites x {replicates} runs: {seconds:.1f} s")
-    print(f"means and intervals at 100,000 points: {timed(predict, rng.random((100_000, 8)))[1]:.0f} s, {peak()}")
-    x, test = rng.random((100_000, 8)), rng.random((2000, 8))
-    predict, seconds = timed(ours, x, problems.noisy("borehole", x, 1, rng))
-    print(f"100,000 sites: {seconds:.0f} s, {judged(predict(test), problems.borehole(test))}, {peak()}")
+        predict = row(
+            f"Fit 200 sites with {replicates} runs each", ours, x, problems.noisy("borehole", x, replicates, rng)
+        )
+    row("Then means and intervals at 100,000 points", predict, rng.random((100_000, 8)))
+    x = rng.random((100_000, 8))
+    row("Fit 100,000 sites", ours, x, problems.noisy("borehole", x, 1, rng))
     for n, d in ((257, 14), (256, 14)):
-        print(f"orthogonal_lhs({n}, {d}): {timed(rsm.orthogonal_lhs, n, d)[1]:.2f} s")
+        row(f"A design of {n} × {d}", rsm.orthogonal_lhs, n, d)
+    publish("size", ["Work", "CPU seconds", "Peak memory so far"], rows)
 
 
 def ato(train_file: str, all_file: str) -> None:
@@ -272,10 +266,16 @@ def ato(train_file: str, all_file: str) -> None:
     score = np.mean(
         -((test.filter(regex=r"^y\d").to_numpy() - mean[:, None]) ** 2) / variance - np.log(variance / 1229.503967)
     )
-    print(f"score {score:.3f}, fitted in {seconds:.0f} s, {peak()}, {model.diagnostics}")
+    publish(
+        "ato",
+        ["Score on the test sites", "CPU seconds to fit", "Peak memory"],
+        [[f"{score:.2f}", f"{seconds:.0f}", peak()]],
+    )
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", module="sklearn|hetgpy|botorch|scipy")
     with threadpool_limits(1):
-        {"accuracy": accuracy, "sampling": sampling, "size": size, "many": many, "ato": ato}[sys.argv[1]](*sys.argv[2:])
+        {"accuracy": accuracy, "sampling": sampling, "size": size, "many": many, "ato": ato}[ARGUMENTS[0]](
+            *ARGUMENTS[1:]
+        )

@@ -1,6 +1,6 @@
 """Default studies of generated problems, beside the last release: how good the answer is, and whether it is honest.
 
-python benchmarks/generated.py compare [FIRST COUNT] | each FIRST COUNT
+python benchmarks/generated.py compare [FIRST COUNT] | halving | each FIRST COUNT
 
 The release's scores are kept in results/generated, since they cannot change. Delete them to time it anew.
 """
@@ -29,14 +29,14 @@ SCORES = ROOT / "results" / "generated"
 Score = dict[str, Any]
 
 
-def score(number: int) -> Score:
-    """A study that gives up scores the worst."""
+def score(number: int, budgets: int = 1) -> Score:
+    """With so many times its budget. A study that gives up scores the worst."""
     problem, began = Problem(number), time.process_time()
     about = {name: getattr(problem, name) for name in ("size", "levels", "shape", "accident", "noise")}
     about = {"number": number, **about}
     with tempfile.TemporaryDirectory() as folder:
         try:
-            best = problem.study().run(folder, workers=0, progress=False).optimum
+            best = problem.study(budget=budgets * problem.budget).run(folder, workers=0, progress=False).optimum
         except rsm.StudyError:
             return about | {"loss": 1.0, "gap": 1.0, "interval_held": False, "seconds": 0.0}
     seconds, (lower, upper) = time.process_time() - began, best.interval
@@ -49,11 +49,11 @@ def score(number: int) -> Score:
     }
 
 
-def each(first: str, count: str) -> None:
+def each(first: str, count: str, budgets: str = "1") -> None:
     """A JSON line for each problem."""
     score(4)  # imports and compilation are not timed
     for number in range(int(first), int(first) + int(count)):
-        print(json.dumps(score(number)), flush=True)
+        print(json.dumps(score(number, int(budgets))), flush=True)
 
 
 def of_release(first: int, count: int) -> list[Score]:
@@ -99,5 +99,17 @@ def compare(first: str = str(FIRST), count: str = str(COUNT)) -> None:
     publish("generated", header, rows, write=(int(first), int(count)) == (FIRST, COUNT))
 
 
+def halving() -> None:
+    """How a gap falls as the budget grows, from which the summary says how many runs would halve it."""
+    with ThreadPoolExecutor(cpu_count()) as pool:
+        before, after = pool.map(lambda budgets: measured(ROOT, __file__, "each", 200, 24, budgets), (1, 3))
+    pairs = np.array([[one["gap"], other["gap"]] for one, other in zip(before, after, strict=True)])
+    ratios = np.divide(*pairs[pairs[:, 0] > 10 * FLOOR].T[::-1])
+    quartiles = "{:.2f} ({:.2f} to {:.2f})".format(*np.quantile(ratios, [0.5, 0.25, 0.75]))
+    publish(
+        "halving", ["Problems with a gap over 0.02", "Its ratio at three times the budget"], [[len(ratios), quartiles]]
+    )
+
+
 if __name__ == "__main__":
-    {"compare": compare, "each": each}[sys.argv[1]](*sys.argv[2:])
+    {"compare": compare, "halving": halving, "each": each}[sys.argv[1]](*sys.argv[2:])

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import problems
+from tables import publish
 from threadpoolctl import threadpool_limits
 
 import rsm
@@ -90,10 +91,14 @@ def regret_and_gap(name: str, budget: int, seed: int) -> tuple[float, float]:
 
 
 def gaps() -> None:
-    """How often the true regret is within the study's gap, of 20 seeds."""
-    for name, budget in (BUDGETS["headline"] | BUDGETS["others"]).items():
-        regrets, bounds = np.transpose(over_seeds(regret_and_gap, name, budget, 20))
-        print(f"{name}, {budget} runs: held {np.sum(regrets <= bounds)}, median {np.median(bounds):.3f}", flush=True)
+    """The true regret, and how often it is within the study's gap, of 10 seeds."""
+    rows = []
+    for name, budget in [*(BUDGETS["headline"] | BUDGETS["others"]).items(), ("hartmann6", 2000)]:
+        regrets, bounds = np.transpose(over_seeds(regret_and_gap, name, budget, 10))
+        rows.append(
+            [f"{name}, {budget:,}", f"{np.median(regrets):.2g}", np.sum(regrets <= bounds), f"{np.median(bounds):.2g}"]
+        )
+    publish("smooth", ["Problem, runs", "Median regret", "Regret within `gap`", "Median `gap`"], rows)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """Choices, rules and trade-offs, beside Optuna and Ax at equal runs.
 
-python benchmarks/questions.py clinic | mixed [CASE...] | fronts [CASE...] | scenarios [SEEDS]
+python benchmarks/questions.py compare [CASE...] [--peers] | clinic [--peers] | scenarios [SEEDS]
 """
 
 import functools
-import sys
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -14,12 +13,14 @@ import moocore
 import numpy as np
 import question_peers
 from question_cases import CASES, FRONTS, MIXED, TRIAGE_MINUTES, Case
+from tables import ARGUMENTS, WITH_PEERS, publish, published
 
 import rsm
 
 SEEDS = range(1000, 1010)  # the defaults were chosen on lower ones
 AX_SEEDS = SEEDS[:3]  # each of its studies takes minutes
 BEYOND = 0.1  # of the true front's extent: where the hypervolume's reference point lies past its ends
+PEER_KINDS = "TPE", "GP", "Ax"
 SCENARIOS, SCENARIO_RUNS = 20, 300
 
 
@@ -72,24 +73,31 @@ def peers(name: str) -> dict[str, np.ndarray]:
 
 def compare(*names: str) -> None:
     """Medians and means over the seeds, and rsm's as a multiple of the best peer's."""
-    for name in names:
-        answers = over_seeds(functools.partial(ours, name), SEEDS)
-        losses = {"rsm": [loss(name, answer) for answer in answers]} | peers(name)
-        for average in (np.median, np.mean):
-            own, *others = figures = list(map(average, losses.values()))
-            listed = ", ".join(f"{method} {figure:.3g}" for method, figure in zip(losses, figures, strict=True))
-            print(f"{name}, {average.__name__}: {listed}; ratio {own / min(others):.2f}", flush=True)
+    rows = []
+    for name in names or MIXED | FRONTS:
+        label = f"{name}, {CASES[name].budget}"
+        losses = [loss(name, answer) for answer in over_seeds(functools.partial(ours, name), SEEDS)]
+        own = np.array([np.median(losses), np.mean(losses)])
+        if WITH_PEERS:  # a sampler counts with the better of its runs a trial
+            every = {peer: [np.median(each), np.mean(each)] for peer, each in peers(name).items()}
+            theirs = [np.min([every[peer] for peer in every if peer.startswith(kind)], axis=0) for kind in PEER_KINDS]
+        else:
+            theirs = [np.array(published("questions")[label][kind].split(", "), float) for kind in PEER_KINDS]
+        rows.append([label, *("{:.2g}, {:.2g}".format(*each) for each in (own, *theirs, own / np.min(theirs, axis=0)))])
+    publish("questions", ["Problem, runs", "rsm", *PEER_KINDS, "Over the best peer"], rows, write=not names)
 
 
 def clinic() -> None:
     """How often the answer has the true best staffing, and the best triage with it. Ax needs too long for this one."""
     answers = {"rsm": over_seeds(functools.partial(ours, "clinic", common_seeds=True), SEEDS)}
-    for peer in (peer for peer in question_peers.PEERS if not peer.startswith("Ax")):
+    for peer in (peer for peer in question_peers.PEERS if WITH_PEERS and not peer.startswith("Ax")):
         answers[peer] = [question_peers.answer(peer, "clinic", seed) for seed in SEEDS]
+    rows = {method: list(row.values()) for method, row in published("clinic").items() if not WITH_PEERS}
     for method, theirs in answers.items():
         regrets = np.array([loss("clinic", answer) for answer in theirs])
         staffed = sum(min(loss("clinic", [x | {"triage": rule}]) for rule in TRIAGE_MINUTES) == 0 for x, *_ in theirs)
-        print(f"{method}: staffing {staffed}, with triage {np.sum(regrets == 0)}; mean regret {np.mean(regrets):.2g}")
+        rows[method] = [method, staffed, np.sum(regrets == 0)]
+    publish("clinic", ["Method", "Best staffing", "With the best triage too"], rows.values())
 
 
 def scenario_truth(seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -115,23 +123,26 @@ def scenario_study(seed: int) -> tuple[bool, float, np.ndarray, np.ndarray]:
     return result.optimum.x["scenario"] == means.argmin(), equal, ranking["probability_best"].values, is_best
 
 
-def scenarios(seeds: str = "200") -> None:
+def scenarios(seeds: str = "100") -> None:
     """Ranking and selection: how often the best is picked, and whether `probability_best` comes true."""
     picked, equal, claims, truths = zip(
         *over_seeds(scenario_study, range(SEEDS[0], SEEDS[0] + int(seeds))), strict=True
     )
-    print(f"picked the best {np.mean(picked):.1%}; equal allocation with twice the runs {np.mean(equal):.1%}")
     claimed, true = np.concatenate(claims), np.concatenate(truths)
     band = np.digitize(claimed, [0.01, 0.1, 0.5, 0.9])
-    for rows in (band == each for each in np.unique(band)):
-        print(f"{rows.sum():5} claims of {claimed[rows].mean():.3f} on average came true in {true[rows].mean():.3f}")
+    bands = [f"{claimed[band == each].mean():.3f}: {true[band == each].mean():.3f}" for each in np.unique(band)]
+    rows = [
+        ["The best is picked", f"{np.mean(picked):.0%}"],
+        ["The same, for equal shares of twice the runs", f"{np.mean(equal):.0%}"],
+        ["Mean `probability_best`, and how often it came true, in five bands", "; ".join(bands)],
+    ]
+    publish("scenarios", ["Measure", "Result"], rows, write=seeds == "100")
 
 
 if __name__ == "__main__":
     parts = {
         "clinic": clinic,
-        "mixed": lambda *names: compare(*names or MIXED),
-        "fronts": lambda *names: compare(*names or FRONTS),
+        "compare": compare,
         "scenarios": scenarios,
     }
-    parts[sys.argv[1]](*sys.argv[2:])
+    parts[ARGUMENTS[0]](*ARGUMENTS[1:])

@@ -1,11 +1,10 @@
 """Default studies of output as simulations really return it: how good the answer is, and whether it is honest.
 
-python benchmarks/real_output.py answers [SEEDS] [others | jumps | CASE...] | intervals [SEEDS] | constraints [SEEDS]
-python benchmarks/real_output.py unshared [SEEDS]
+python benchmarks/real_output.py answers [SEEDS] [others | jumps | CASE...] [--peers]
+python benchmarks/real_output.py intervals [SEEDS] | constraints [SEEDS] | unshared [SEEDS]
 """
 
 import functools
-import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ import numpy as np
 from jump_cases import JUMPS
 from real_cases import CALIBRATION, CASES, CONSTRAINED, OTHERS, SMOOTH, Case
 from scipy import stats
+from tables import ARGUMENTS, WITH_PEERS, publish, published
 
 import rsm
 
@@ -77,30 +77,23 @@ def tpe_answer(case: Case, seed: int, replicates: int) -> dict[str, float]:
 def answer(name: str, seed: int) -> tuple[float, ...]:
     case = EVERY_CASE[name]
     best = study(case, seed).optimum
-    peers = (regret(case, tpe_answer(case, seed, replicates)) for replicates in (1, 4))
+    peers = (regret(case, tpe_answer(case, seed, replicates)) for replicates in (1, 4) if WITH_PEERS)
     return regret(case, best.x), holds(best.interval, case.truth(**best.x)), best.gap / case.enough, *peers
 
 
 def answers(seeds: str = "20", *names: str) -> None:
     """How many answers are good enough, beside Optuna's TPE at the better of 1 and 4 runs a trial."""
-    totals, all_regrets, all_gaps = [], [], []
+    table = {(): "real output", ("jumps",): "jumps"}.get(names) if seeds == "20" else None
+    page, rows, counts, all_gaps = published(table) if table else {}, [], [], []
     for name in SETS.get(names[0], names) if names else CASES | SMOOTH:
         regrets, held, gaps, *peers = over_seeds(answer, name, seeds)
-        shares = [np.mean(regrets <= 1), held.mean(), max(np.mean(peer <= 1) for peer in peers)]
-        good, _, tpe = np.round(np.multiply(shares, len(held)))
-        totals += [shares] * (name not in SMOOTH)
-        all_regrets.append(regrets)
+        tpe = max(np.sum(peer <= 1) for peer in peers) if peers else float(page.get(name, {}).get("Optuna TPE", "nan"))
+        counts.append([np.sum(regrets <= 1), tpe, held.sum(), np.sum(regrets <= gaps + ROUNDING)])
+        rows.append([name, *map("{:.0f}".format, counts[-1]), f"{np.median(gaps):.2g}"])
         all_gaps.append(gaps)
-        print(
-            f"{name:18} good enough {good:.0f}/{seeds} (TPE {tpe:.0f}); interval held {held.sum():.0f}; "
-            f"regret/enough: median {np.median(regrets):.2g}, worst {regrets.max():.2g}; "
-            f"within the gap {np.sum(regrets <= gaps + ROUNDING)}; median gap/enough {np.median(gaps):.2g}",
-            flush=True,
-        )
-    if totals:
-        print("good enough {:.1%}; interval held {:.1%}; TPE good enough {:.1%}".format(*np.mean(totals, axis=0)))
-    within = np.mean(np.array(all_regrets) <= np.array(all_gaps) + ROUNDING)
-    print(f"regret within the gap {within:.1%}; median gap/enough {np.median(all_gaps):.2g}")
+    rows.append(["All", *map("{:.0%}".format, np.mean(counts, axis=0) / int(seeds)), f"{np.median(all_gaps):.2g}"])
+    header = ["Case", "Good enough", "Optuna TPE", "Interval held", "Regret within `gap`", "Median `gap` over enough"]
+    publish(table or "", header, rows, write=bool(table))
 
 
 def interval(name: str, seed: int) -> tuple[bool, bool, float, float]:
@@ -114,13 +107,13 @@ def interval(name: str, seed: int) -> tuple[bool, bool, float, float]:
 
 def intervals(seeds: str = "100") -> None:
     """How often the confirmed interval holds the true mean, beside Student's interval of the same fresh runs."""
+    rows = []
     for name in CALIBRATION:
         held, students_held, width, students_width = over_seeds(interval, name, seeds)
-        print(
-            f"{name:10} held {held.sum():.0f}/{seeds} (Student's {students_held.sum():.0f}); "
-            f"mean width / Student's {width.mean() / students_width.mean():.2f}",
-            flush=True,
+        rows.append(
+            [name, f"{held.sum():.0f}", f"{students_held.sum():.0f}", f"{width.sum() / students_width.sum():.2f}"]
         )
+    publish("intervals", ["Runs", "Held", "Student's held", "Width over Student's"], rows, write=seeds == "100")
 
 
 def verdict(name: str, seed: int) -> tuple[bool, bool]:
@@ -128,11 +121,11 @@ def verdict(name: str, seed: int) -> tuple[bool, bool]:
     return best.feasibility >= 0.95, EVERY_CASE[name].feasible(**best.x)
 
 
-def constraints(seeds: str = "40") -> None:
+def constraints(seeds: str = "60") -> None:
     """How often constraints that are called met, with a probability of 95% or more, are met."""
-    for name in CONSTRAINED:
-        called, met = over_seeds(verdict, name, seeds)
-        print(f"{name:22} called met {called.sum()}/{seeds}; of those, met {met[called].sum()}", flush=True)
+    verdicts = {name: over_seeds(verdict, name, seeds) for name in CONSTRAINED}
+    rows = [[name, called.sum(), met[called].sum()] for name, (called, met) in verdicts.items()]
+    publish("constraints", ["Case", "Called met", "Of those, met"], rows, write=seeds == "60")
 
 
 def with_and_without(name: str, seed: int) -> tuple[float, ...]:
@@ -143,18 +136,15 @@ def with_and_without(name: str, seed: int) -> tuple[float, ...]:
     return *(regret(case, best.x) for best in found), holds(found[0].interval, case.truth(**found[0].x))
 
 
-def unshared(seeds: str = "40") -> None:
+def unshared(seeds: str = "20") -> None:
     """What common seeds cost where the simulator shares no noise between them."""
-    ratios = []
+    rows = []
     for name in ("branin", "normal", "success", "skewed"):
         common, own, held = over_seeds(with_and_without, name, seeds)
-        ratios.append(common.mean() / own.mean())
-        print(
-            f"{name:10} mean regret with / without {ratios[-1]:.2f}; interval held {held.sum():.0f}/{seeds}", flush=True
-        )
-    print(f"geometric mean {stats.gmean(ratios):.2f}")
+        rows.append([name, f"{common.mean() / own.mean():.2f}", f"{held.sum():.0f}"])
+    publish("unshared", ["Case", "Mean regret with over without", "Interval held"], rows, write=seeds == "20")
 
 
 if __name__ == "__main__":
     parts = {"answers": answers, "intervals": intervals, "constraints": constraints, "unshared": unshared}
-    parts[sys.argv[1]](*sys.argv[2:])
+    parts[ARGUMENTS[0]](*ARGUMENTS[1:])

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from tables import publish
 
 import rsm
 
@@ -31,6 +32,6 @@ if __name__ == "__main__":
         whole = pool.map(outcome, SEEDS[:4], [None] * 4)
         runs, gaps, means = np.transpose(list(pool.map(outcome, SEEDS, [TOLERANCE] * len(SEEDS))))
         best = min(means.min(), *(mean for *_, mean in whole))  # of these answers, and of four without a tolerance
-    print(f"runs {runs.astype(int)} of {SCRIPT['study'].budget}, median {np.median(runs):.0f}")
-    print(f"gaps {gaps.round(3)}")
-    print(f"regrets {(means - best).round(3)}: {np.sum(means - best <= TOLERANCE)} within {TOLERANCE}")
+    figures = [f"{np.median(runs):.0f} ({runs.min():.0f} to {runs.max():.0f})", f"{np.median(gaps):.2f}"]
+    header = [f"Median runs, of {SCRIPT['study'].budget}", "Median final `gap`", f"Answers within {TOLERANCE}, of 10"]
+    publish("stopping", header, [[*figures, np.sum(means - best <= TOLERANCE)]])

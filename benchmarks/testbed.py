@@ -1,6 +1,6 @@
 """The gap to the best known value on the SimOpt testbed, beside its own solvers, PyBADS and Optuna.
 
-python benchmarks/testbed.py gaps [others | PROBLEM...] | speed
+python benchmarks/testbed.py gaps [others | PROBLEM...] [--peers] | speed
 
 Scores are kept in results/testbed, a file for each solver and problem, so an interrupted run goes on. Delete a
 solver's files to run it anew.
@@ -8,7 +8,6 @@ solver's files to run it anew.
 
 import logging
 import resource
-import sys
 import tempfile
 import time
 import warnings
@@ -21,6 +20,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from tables import ARGUMENTS, WITH_PEERS, publish, published
 from testbed_problems import BOXES, HEADLINE, OTHERS, problem, run, start, truth
 from threadpoolctl import threadpool_limits
 
@@ -112,40 +112,72 @@ def scores(solver: str, name: str) -> Array:
 
 
 def gaps(*names: str) -> None:
-    """Medians of the repeats. The best known value is the lowest that anyone has reached, here or elsewhere."""
-    chosen = list(OTHERS if names == ("others",) else names or HEADLINE)
+    """Medians of the repeats, less each box's best known value. Ratios are from any lower value that was found here."""
+    chosen, measured = (
+        list(OTHERS if names == ("others",) else names or HEADLINE),
+        OURS | (PEERS if WITH_PEERS or names else {}),
+    )
     with ProcessPoolExecutor() as pool:
-        found = {name: {solver: pool.submit(scores, solver, name) for solver in OURS | PEERS} for name in chosen}
-    medians = {}
+        found = {name: {solver: pool.submit(scores, solver, name) for solver in measured} for name in chosen}
+    rows, ratios = [], []
     for name, by_solver in found.items():
         table = pd.DataFrame({solver: future.result() for solver, future in by_solver.items()})
-        medians[name] = table.median() - min(BOXES[name].best, table.min(axis=None))
-    table = pd.DataFrame(medians).T
-    ratios = table[list(OURS)].div(table[list(PEERS)].min(axis=1), axis=0)
-    print(table.to_string(float_format="{:.3g}".format), "\n\nover the best peer's")
-    print(ratios.round(2), "\n\ngeometric mean", np.exp(np.log(ratios).mean()).round(2).to_dict())
+        label, lowest = (
+            f"{name} ({problem(name).dim}, {BOXES[name].budget:,})",
+            min(BOXES[name].best, table.min(axis=None)),
+        )
+        best = BOXES[name].best if np.isfinite(BOXES[name].best) else lowest
+        medians = dict(table.median() - best)
+        for peer in PEERS.keys() - medians.keys():
+            medians[peer] = float(published("testbed")[label][peer].replace(",", ""))
+        ratios.append(
+            [(medians[own] + best - lowest) / (min(medians[peer] for peer in PEERS) + best - lowest) for own in OURS]
+        )
+        own = [f"{figure(medians[own])} ({ratio:.2f})" for own, ratio in zip(OURS, ratios[-1], strict=True)]
+        rows.append([label, *own, *(figure(medians[peer]) for peer in PEERS)])
+    rows.append(
+        ["Geometric mean of the ratios", *map("{:.2f}".format, np.exp(np.log(ratios).mean(0))), *[""] * len(PEERS)]
+    )
+    publish("testbed", ["Problem (factors, runs)", *OURS, *PEERS], rows, write=not names)
+
+
+def figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,.10g}"
+
+
+def constrained_study(folder: str) -> rsm.Result:
+    def simulate(a: float, b: float, c: float, seed: int) -> dict[str, float]:
+        means = {"cost": a + b + c**2, "wait": 1 / (0.2 + a), "loss": np.exp(-3 * b), "load": 1 - c * (1 + a) / 2}
+        return dict(zip(means, np.random.default_rng(seed).normal(list(means.values()), 0.03), strict=True))
+
+    constraints = {"wait": (None, 2), "loss": (None, 0.3), "load": (None, 0.7)}
+    made = rsm.Study(simulate, dict.fromkeys("abc", (0, 1)), response="cost", constraints=constraints, budget=150)
+    return made.run(folder, workers=0, progress=False)
 
 
 def speed() -> None:
     """CPU seconds of a whole study but for its runs, and then of its summary."""
-    for name, common in (("SAN-1", False), ("SAN-1", True), ("HOTEL-1", True)):
+    studies = {
+        "Three factors, three constraints, 150 runs": constrained_study,
+        "SAN-1": partial(study, "SAN-1", FIRST_SEED, False),
+        "SAN-1, common seeds": partial(study, "SAN-1", FIRST_SEED, True),
+        "HOTEL-1: 56 factors, 2,000 runs, common seeds": partial(study, "HOTEL-1", FIRST_SEED, True),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        str(constrained_study(folder))  # imports and compilation are not timed
+    rows = []
+    for label, run_study in studies.items():
         with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
             began = time.process_time()
-            result = study(name, FIRST_SEED, common, folder)
+            result = run_study(folder)
             ended, running = time.process_time(), float(result.runs["wall_seconds"].sum())
             str(result)
-        print(
-            f"{name}, common seeds {common}: planning {ended - began - running:.0f} s, runs {running:.0f} s, "
-            f"summary {time.process_time() - ended:.0f} s, "
-            f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB; true mean "
-            f"{truth(name, list(result.optimum.x.values())):.5g}, from {truth(name, start(name)):.5g} at the start",
-            flush=True,
-        )
-    began = time.process_time()
-    with threadpool_limits(1):
-        pybads("SAN-1", FIRST_SEED)
-    print(f"SAN-1, PyBADS: {time.process_time() - began:.0f} s")
+        seconds = f"{ended - began - running:.1f}", f"{time.process_time() - ended:.1f}"
+        converged = all(result.model_of(name).diagnostics.converged for name in result.responses)
+        memory = f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.2f} GB"
+        rows.append([label, *seconds, "Yes" if converged else "No", memory])
+    publish("summaries", ["Study", "Planning", "Summary", "Chains converged", "Peak memory so far"], rows)
 
 
 if __name__ == "__main__":
-    {"gaps": gaps, "speed": speed}[sys.argv[1]](*sys.argv[2:])
+    {"gaps": gaps, "speed": speed}[ARGUMENTS[0]](*ARGUMENTS[1:])

@@ -178,7 +178,7 @@ class LocalQuadratics:
     def _path(
         self, form: Form, radii: Array, goal: str, start: Array, secondary: int, feasible: Feasible | None
     ) -> Array:
-        """On the unit cube. Where it breaks a rule or a constraint, the best allowed point within that radius stands in."""
+        """On the unit cube. Where it breaks a rule or a constraint, the best allowed point in that radius stands in."""
         path = self._unit(ridge_path(form, radii, goal, start, secondary))
         if not (self.space.regions or feasible):
             return path

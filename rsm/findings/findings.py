@@ -203,8 +203,9 @@ class Findings:
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
     out, and ``safer`` stands by where they left its constraints in doubt. ``model`` and ``sobol`` are of ``response``,
     and ``other_models`` and ``other_sobol`` of the other objectives and the constraints. The optimum's ``leeway`` is to
-    within the ``margin``; ``more_runs`` is whether its gap is worth closing, and ``rivals`` what lies behind it. With ``curvature_unseen`` the design
-    cannot show a shape. ``whole_numbers`` are a table's real factors whose runs went in steps of 1.
+    within the ``margin``; ``more_runs`` is whether its gap is worth closing, and ``rivals`` what lies behind it. With
+    ``curvature_unseen`` the design cannot show a shape. ``whole_numbers`` are a table's real factors whose runs went in
+    steps of 1.
     """
 
     response: str

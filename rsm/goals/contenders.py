@@ -34,7 +34,7 @@ FOR_THE_GAP = Scrutiny(200, (0.2, 0.08, 0.03), detailed=True)  # ten draws lie b
 
 
 class Contenders(NamedTuple):
-    """For each draw: its best other point, the given point's ``regret`` beside that, and whether that was ``allowed``."""
+    """For each draw: its best other point, the given point's ``regret``, and whether the given one is ``allowed``."""
 
     points: Array
     regret: Array

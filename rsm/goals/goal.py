@@ -28,7 +28,7 @@ class Goal(ABC):
 
     @abstractmethod
     def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
-        """The worth of runs at some points. ``rows`` are the positions among them of the targets, and then any leader."""
+        """The worth of runs at some points. ``rows`` are the positions of the targets, and then of any leader."""
 
     def reached(self, knowledge: Knowledge) -> str | None:
         """Why the search may stop before its budget is spent, if it may."""

@@ -10,7 +10,6 @@ from scipy.special import ndtri, stdtr
 from rsm.checks import Array
 from rsm.model.failures import Failures
 from rsm.model.surrogate import Bounds, Prediction, Surrogate
-from rsm.observe.likelihoods.quasi import Skewed
 from rsm.space.space import Space
 
 CONFIDENT, PROBABLE = 0.95, 0.5
@@ -34,7 +33,7 @@ class Constraint(NamedTuple):
         model's normal tails give way to Student's.
         """
         chance = predicted.chance(self.bounds)
-        if not isinstance(self.model.main.likelihood, Skewed):
+        if not self.model.main.likelihood.long_tailed:
             return chance
         return stdtr(_TAIL_FREEDOM, ndtri(np.clip(chance, 0, 1)))
 

@@ -108,7 +108,7 @@ class Optimise(Goal):
         return points[self.order(knowledge.outlook(points))]
 
     def recommend(self, knowledge: Knowledge) -> Array:
-        """The best point among the best sites. Without noise it is the best site, since a step from that might be worse."""
+        """The best point among the best sites. Without noise it is the best site: a step might be worse."""
         sites = self._ranked(knowledge, knowledge.objective.sites.x)
         if knowledge.deterministic and knowledge.space.runnable(sites[0]):
             return sites[0]
@@ -155,7 +155,9 @@ class Optimise(Goal):
         order = self._order_within(knowledge, _among_best(space, sites))
         predicted_best = improve(order, space, space.snap(sites[0]), _QUICK_STEPS * (1 + knowledge.deterministic), rng)
         leader = space.snap(sites[0]) if knowledge.deterministic else predicted_best
-        rivals, outlook = contenders(knowledge, self.sign, leader, FOR_A_ROUND, rng), knowledge.outlook(leader[None])
+        draws = int(np.clip(runs, FOR_A_ROUND.draws, FOR_THE_GAP.draws))  # a large round needs as many places to go
+        rivals = contenders(knowledge, self.sign, leader, FOR_A_ROUND._replace(draws=draws), rng)
+        outlook = knowledge.outlook(leader[None])
         stakes = rivals.regret / knowledge.objective.main.sites.spread + _LEAST_STAKE
         if outlook.feasibility[0] < PROBABLE:
             stakes = np.maximum(stakes, 1.0 * ~rivals.allowed)

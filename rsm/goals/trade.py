@@ -23,7 +23,7 @@ _WIDEST, _NARROWEST = 0.3, 0.03  # radii of the first and the last generation
 _CORNERS = 120  # of the front against which a run's worth is measured, over the number of objectives
 _LEAST_EXTENT = 0.05  # of an objective's spread between sites, which stands in where the front is a single point
 _TARGETS, _PARENTS, _MOST_SITES = 64, 16, 100  # of a round; hopeful points that get neighbours; sites to run again
-_LEAST_STD = 1e-9  # likewise
+_LEAST_STD = 1e-9  # of an objective's spread, so that an exact prediction divides nothing by 0
 
 
 def _leading(outlook: Outlook, losses: Array) -> np.ndarray:

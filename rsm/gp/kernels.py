@@ -1,6 +1,6 @@
 """Correlation functions of the distance r, in length scales (Rasmussen and Williams 2006, section 4.2.1).
 
-To add one, subclass `Radial` and list it in `KERNELS`, and in `WEIGHED` if every fit should try it.
+To add one, subclass `Radial` and list it in `KERNELS`, and in `WEIGHED` if a final fit should try it.
 Its methods may be plain numpy.
 """
 
@@ -69,11 +69,14 @@ class Radial(Kernel):
 
     @abstractmethod
     def slope(self, squared: Array) -> Array:
-        """−2 ∂k/∂r², likewise."""
+        """−2 ∂k/∂r², which is −k′(r)/r, for a row of squared distances."""
 
     @abstractmethod
     def frequency_scale(self, tail: Array) -> Array:
-        """The s that is exceeded with each probability, where k is the mean of exp(−s²r²/2) (Schoenberg 1938)."""
+        """The inverse survival function of s, where k is the mean of exp(−s²r²/2) over a random s (Schoenberg 1938).
+
+        For the Gaussian kernel s is 1, and for a Matérn kernel 1/s² is gamma. Only random paths use it.
+        """
 
     def between(self, first: Array, second: Array) -> Array:
         squared = loops.squared_distances(first, second)
@@ -275,6 +278,16 @@ def _product_among(x: Array, rate: float, quadratic: float) -> Array:
     return out
 
 
+@loops.compiled
+def _product_slope(squared: Array, whole: Array, rate: float, quadratic: float) -> Array:
+    """The ``whole`` product, times one factor's slope over its correlation."""
+    out = np.empty(len(squared))
+    for i in range(len(out)):
+        s = rate * math.sqrt(squared[i])
+        out[i] = whole[i] * rate**2 * (1 - 2 * quadratic + quadratic * s) / (1 + s * (1 + quadratic * s))
+    return out
+
+
 class Product(Kernel):
     """The product of `Matern52` or `Matern32` along each coordinate, which needs only one exponential a pair."""
 
@@ -292,10 +305,10 @@ class Product(Kernel):
         whole = self.among(points)
         for position, row in enumerate(points):
             squared = loops.packed_squared_distances(row[None])
-            yield slice(position, position + 1), whole * self._each.slope(squared) / self._each.correlation(squared)
+            yield slice(position, position + 1), _product_slope(squared, whole, *self._shape)
 
     def waves(self, coordinates: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Each wave is stratified along one coordinate, and weighed by the balance heuristic (Veach and Guibas 1995)."""
+        """Each is stratified along one coordinate, and weighed by the balance heuristic (Veach and Guibas 1995)."""
         tails, rows = 1 - rng.random((count, coordinates)), np.arange(count)
         tails[rows, rows % coordinates] = ((rows + 1 - rng.random(count)) / count) ** _TAIL_EMPHASIS
         weights = 1 / np.mean(tails ** (1 / _TAIL_EMPHASIS - 1), axis=1)
@@ -321,3 +334,6 @@ WEIGHED = "gaussian", "matern32", "matern52_product"
 
 WEIGHED_QUICKLY = "gaussian", "matern32"
 """Those that it tries in the rounds of a search, or among very many factors."""
+
+WITH_ROUGH_PART = "matern52+exponential"
+"""Tried too where runs have no noise, which would otherwise take up what is rough in a surface."""

@@ -51,7 +51,7 @@ class Posterior:
     """log p(z, parameters) = −½ (log|Σ| + log|FᵀΣ⁻¹F + P| + zᵀQz) + ½ log|P| + log prior, without powers of 2π.
 
     P is the prior precision of the trend's coefficients, and log|P| leaves out those with a flat prior. If
-    ``noise_spread`` is not 0, the last parameter is ``log_noise``, of a multiplier on the noise, with that prior spread.
+    ``noise_spread`` is not 0, the last parameter is the log of a multiplier on the noise, with that prior spread.
     """
 
     def __init__(self, structure: Structure, values: Values, noise_spread: float = 0.0) -> None:
@@ -177,12 +177,12 @@ class Posterior:
                 return there
         return None
 
-    def climb(self, start: Array) -> Mode:
+    def climb(self, start: Array, most_steps: int = _MOST_STEPS) -> Mode:
         """The local mode above ``start``, by Fisher scoring on the average information."""
         here = self._evaluate(start) or self._evaluate(self.first_guess())
         if here is None:
             return Mode(start, -math.inf, self._prior_root)
-        for _ in range(_MOST_STEPS):
+        for _ in range(most_steps):
             step, promised, spread = self._scoring_step(here)
             there = self._uphill(here, step) if promised > _SETTLED else None
             if there is None:

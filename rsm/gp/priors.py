@@ -57,7 +57,7 @@ STEP_STD = 1.0
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
-DETAIL_HEIGHT, DETAIL_LENGTH, DETAIL_SITES = 0.9, 0.5, 25
+DETAIL_HEIGHT, DETAIL_LENGTH, DETAIL_SITES = 1.0, 0.5, 25
 """Of the local features that a gap allows for, such as a kink, a small jump or a pit. Each touches few sites, so no
 fit of the whole surface rules them out while they are lower than one site's noise. That height is their standard
 deviation, with up to so many sites a factor; it falls as the fourth root of any more. The length is in extents."""

@@ -21,7 +21,10 @@ _FEWEST_AT_ONCE = 256  # points, below which a triangular solve runs slowly
 
 
 class Projection(NamedTuple):
-    """What predictions at some points need. ``explained`` and ``trend_error`` are the solver's A and B."""
+    """What predictions at some points need. Each of the last two has a column for each point.
+
+    The conditional covariance is the prior's − explainedᵀ explained + trend_errorᵀ trend_error.
+    """
 
     placed: Placed
     mean: Array
@@ -114,7 +117,7 @@ class Process:
         return mean - following * error, variance + following**2 * total
 
     def deviations(self, at: Projection, count: int, rng: np.random.Generator) -> Array:
-        """Exact joint draws of the departure from the mean, (count, m). The pivoted factorisation copes with repeated points."""
+        """Exact joint draws less the mean, (count, m). The pivoted factorisation copes with repeated points."""
         factor, pivots, rank, _ = lapack.dpstrf(self.covariance(at), lower=1, tol=LEAST_VARIANCE * self.prior.variance)
         draws = np.empty((count, len(at.mean)))
         draws[:, pivots - 1] = rng.standard_normal((count, len(at.mean)))[:, :rank] @ np.tril(factor)[:, :rank].T

@@ -17,7 +17,7 @@ from rsm.model.samplers import SAMPLERS
 RHAT, ESS = 1.05, 100
 """Chains count as converged when every R-hat is below the first and every effective sample size above the second."""
 
-_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 4, 50  # draws of each chain at a time, and how many such blocks are run
+_BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 5, 80  # draws of each chain at a time, and how many such blocks are run
 _MOST_LENGTHS = 10  # length scales that are drawn one by one; chains of an affordable length could not mix over more
 
 

@@ -14,7 +14,7 @@ from rsm.model.member import AS_IT_IS, Member, probes
 from rsm.model.widening import Widening
 
 _COMPARED = 24  # draws, whose average is within a fifteenth of a standard deviation of that of all
-_CLOSE_ENOUGH = 0.12  # standard deviations from their mean, which adds under 1% to a prediction's error
+_CLOSE_ENOUGH = 0.08  # standard deviations from their mean: about the error of that mean itself
 _SPREAD_COUNTS = 0.25  # an error in the variance, as a share of it, against one in the mean
 
 

@@ -43,9 +43,8 @@ class Ensemble(Surrogate):
 
     def __init__(self, members: list[Member], weights: Array, chains: Chains | None = None) -> None:
         self.members, self.chains = members, chains
-        self.weights = (
-            weights if np.isclose(weights.sum(), 1, 0, 1e-14) else weights / weights.sum()
-        )  # stored ones stay
+        # Dividing again would change the last bits of a saved model's weights.
+        self.weights = weights if np.isclose(weights.sum(), 1, 0, 1e-14) else weights / weights.sum()
         self.sites, self.likelihood = members[0].seen.sites, members[0].seen.likelihood
 
     @property

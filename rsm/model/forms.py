@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.errors import InputError
-from rsm.gp.kernels import KERNELS, WEIGHED, WEIGHED_QUICKLY
+from rsm.gp.kernels import KERNELS, WEIGHED, WEIGHED_QUICKLY, WITH_ROUGH_PART
 from rsm.gp.trend import MOST_TERMS, TRENDS, Trend
 from rsm.model.candidate import PLAUSIBLE, Candidate, best_of
 from rsm.model.weights import by_evidence, by_family
@@ -41,8 +41,8 @@ class Options(NamedTuple):
 def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool) -> list[Candidate]:
     """The candidates that the runs leave standing, the heaviest first.
 
-    Each link is tried with the guide's structure, and the leading ones with others. Unless it is ``thorough`` the search
-    follows one link and fewer structures, so its candidates go by their evidence alone.
+    Each link is tried with the guide's structure, and the leading ones with others. A fit that is not ``thorough``
+    follows one link and fewer structures, and its candidates go by their evidence alone.
     """
     guide = guide_structure(sites.frame, likelihood)
     if options.kernel != "auto":
@@ -92,10 +92,9 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
         found += [leader.varied(geometry=name) for name in _geometries(seen) if name != leader.structure.geometry]
     if options.kernel == "auto":
         reshaped = best_of(found)
-        found += [
-            leader.varied(kernel=KERNELS[name])
-            for name in (WEIGHED if thorough and d <= _MOST_IN_PRODUCT else WEIGHED_QUICKLY)
-        ]
+        names = [*(WEIGHED if thorough and d <= _MOST_IN_PRODUCT else WEIGHED_QUICKLY)]
+        names += [] if seen.run_noise.level else [WITH_ROUGH_PART]
+        found += [leader.varied(kernel=KERNELS[name]) for name in names]
         found += [] if reshaped is leader else [reshaped.varied(kernel=KERNELS["matern32"])]
     return found
 

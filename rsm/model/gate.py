@@ -57,7 +57,7 @@ class Gate:
 
     @classmethod
     def sharp_one(cls, labels: Sites) -> "Gate":
-        """Whatever the evidence."""
+        """A sharp gate without weighing the other kinds, for a lone wild run, which could not tell them apart."""
         return cls("sharp", fit_guide(_by_site(labels), Side()))
 
     def _conditioned(self, labels: Sites) -> "Gate":

@@ -41,8 +41,8 @@ class Kriging:
     Parameters
     ----------
     kernel
-        ``"gaussian"``, ``"matern52"``, ``"matern32"`` (radial), ``"matern52_product"``, ``"matern32_product"``, or
-        ``"auto"`` to weigh all five by their evidence.
+        ``"gaussian"``, ``"matern52"``, ``"matern32"`` (radial), ``"matern52_product"``, ``"matern32_product"``,
+        ``"matern52+exponential"`` (with a rough part), or ``"auto"`` to weigh them by their evidence.
     link
         ``"identity"``, or ``"log"`` if the logarithm of the mean response is smooth: either stands for one surface with
         normal noise. With ``"auto"`` the runs choose the likelihood and the link, and may show a cliff.
@@ -135,7 +135,7 @@ class Kriging:
         surrogate = fit(
             sites, Effort(self.sampler, self.seed), Options(self.kernel, self.link, self.trend, for_optimum)
         )
-        self._fitted = storage.Fitted(space, named, surrogate)
+        self._fitted = storage.Fitted(space, named, surrogate, self.get_params())
         return self
 
     def _require(self) -> storage.Fitted:
@@ -173,8 +173,10 @@ class Kriging:
 
     def score(self, X: Any, y: Any) -> float:
         """R² of the predictions for these runs."""
-        values = as_numbers("y", y).ravel()
-        return explained(values - self.predict(X), values)
+        values, predicted = as_numbers("y", y).ravel(), self.predict(X)
+        if len(values) != len(predicted):
+            raise InputError(f"y must have one value for each of {len(predicted)} rows of X, got {len(values)}")
+        return explained(values - predicted, values)
 
     def interval(self, X: Any, level: float = 0.95) -> tuple[Array, Array]:
         """``(lower, upper)``: the equal-tailed interval of the mean response."""
@@ -255,14 +257,14 @@ class Kriging:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model as netCDF."""
-        storage.save(path, self.get_params(), self._require())
+        storage.save(path, self._require())
 
     @classmethod
     @one_thread
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Open a model that `save` wrote."""
-        options, fitted = storage.load(path)
-        model = cls(**options)
+        fitted = storage.load(path)
+        model = cls(**fitted.options)
         model._fitted = fitted
         return model
 

@@ -31,7 +31,10 @@ def probes(process: Process) -> Array:
 
 @dataclass(frozen=True)
 class Member:
-    """One form at one value of its parameters. Its methods take the latent mean and variance at some points."""
+    """One form at one value of its parameters. ``seen`` is the runs as its likelihood and link observe them.
+
+    Most methods take the latent mean and variance at some points.
+    """
 
     seen: Observations
     process: Process

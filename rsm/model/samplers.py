@@ -13,12 +13,11 @@ from rsm.checks import Array
 Density = Callable[[Array], float]
 
 CHAINS = 4
-_JUMPS = 2  # independence steps for each Gibbs update
 _FREEDOM = 8  # of the proposal, whose tails must be heavier than the posterior's
 _FIRST_STEP, _ACCEPTANCE = 2.4, 0.44  # the best for one coordinate of a normal (Gelman, Roberts and Gilks 1996)
 _WALKERS_PATIENCE = 8  # times as many draws, since each of emcee's makes one small move
 _WARM_UP, _SETTLING = 10, 3  # the fewest draws of a chain's warm-up, and those that it takes to forget its start
-_DRAWS_FOR_MEAN, _DRAWS_FOR_COORDINATE = 20, 15  # at which the warm-up counts as much as Laplace's approximation
+_DRAWS_FOR_MEAN, _DRAWS_FOR_COORDINATE = 20, 30  # at which the warm-up counts as much as Laplace's approximation
 
 
 class _Proposal:
@@ -38,7 +37,7 @@ class _Proposal:
 
 
 class _Chain:
-    """Each draw updates the next coordinate by a random walk, then tries a few independent proposals.
+    """Each draw updates the next coordinate by a random walk, then tries an independent proposal.
 
     Both are judged by the density's ratio to the proposal's. The walk must first pass under the proposal alone, which
     spares most of its evaluations and leaves the target as it is (delayed acceptance; Christen and Fox 2005).
@@ -55,7 +54,7 @@ class _Chain:
         return passes
 
     def run(self, count: int, steps: Array, proposal: _Proposal, adapt: bool) -> Array:
-        jumps = proposal.draw(count * _JUMPS, self.rng).reshape(count, _JUMPS, -1)
+        jumps = proposal.draw(count, self.rng)
         offers, here = proposal.density(jumps).tolist(), float(proposal.density(self.point))
         draws = np.empty((count, len(steps)))
         for draw, stride in enumerate(self.rng.standard_normal(count)):
@@ -69,25 +68,36 @@ class _Chain:
             here = offered if accepted else here
             if adapt:
                 steps[axis] *= math.exp((accepted - _ACCEPTANCE) / math.sqrt(4 + CHAINS * sweep))
-            # Independence steps
-            for jump, offered in zip(jumps[draw], offers[draw], strict=True):
-                here = offered if self._tries(jump, offered, here) else here
+            # An independence step
+            if self._tries(jumps[draw], offers[draw], here):
+                here = offers[draw]
             draws[draw] = self.point
         return draws
 
 
+def _fitted(draws: Array) -> _Proposal:
+    """Between the standard normal and some draws, (draws, coordinates), the nearer to those the more they are."""
+    count, size = draws.shape
+    trust = count / (count + _DRAWS_FOR_COORDINATE * size)
+    covariance = trust * np.atleast_2d(np.cov(draws.T)) + (1 - trust) * np.eye(size)
+    return _Proposal(draws.mean(0) * count / (count + _DRAWS_FOR_MEAN), covariance)
+
+
 def gibbs(density: Density, size: int, block: int, rng: np.random.Generator) -> Iterator[Array]:
-    """Adaptive Metropolis-within-Gibbs with independence steps. Steps and proposal adapt in the warm-up only."""
+    """Adaptive Metropolis-within-Gibbs with independence steps.
+
+    The steps adapt in the warm-up. The proposal follows all the draws so far, and so changes ever less, which keeps
+    the chains ergodic (Roberts and Rosenthal 2007).
+    """
     steps, proposal = np.full(size, _FIRST_STEP), _Proposal(np.zeros(size), np.eye(size))
     chains = [_Chain(density, start, rng) for start in proposal.draw(CHAINS, rng)]
     length = max(_WARM_UP, block // 2)
-    warm = np.vstack([chain.run(length, steps, proposal, adapt=True)[_SETTLING:] for chain in chains])
-    trust = len(warm) / (len(warm) + _DRAWS_FOR_COORDINATE * size)
-    covariance = np.atleast_2d(np.cov(warm.T))
-    centre = warm.mean(0) * len(warm) / (len(warm) + _DRAWS_FOR_MEAN)
-    proposal = _Proposal(centre, trust * covariance + (1 - trust) * np.eye(size))
+    seen = np.vstack([chain.run(length, steps, proposal, adapt=True)[_SETTLING:] for chain in chains])
     while True:
-        yield np.array([chain.run(block, steps, proposal, adapt=False) for chain in chains])
+        proposal = _fitted(seen)
+        draws = np.array([chain.run(block, steps, proposal, adapt=False) for chain in chains])
+        seen = np.vstack([seen, *draws])
+        yield draws
 
 
 def ensemble(density: Density, size: int, block: int, rng: np.random.Generator) -> Iterator[Array]:

@@ -15,10 +15,12 @@ from rsm.model.ensemble import Ensemble
 from rsm.model.forms import Options, weigh
 from rsm.model.member import Member
 from rsm.observe.likelihoods.base import Likelihood, guide_structure
+from rsm.observe.links import Link
 from rsm.observe.seeds import observe
 from rsm.observe.sites import Sites
 
 _LEADING, _LEADING_SHARE = 3, 0.1  # at their modes, up to so many candidates with this share of the best weight
+_REFINING_STEPS = 2  # of Newton's, from a sample's parameters to those of all the sites
 _EDGES = 8  # draws of a step's edges at a mode
 
 
@@ -36,7 +38,7 @@ QUICK, AUTOMATIC = Effort(), Options()
 
 
 def fit_surface(sites: Sites, likelihood: Likelihood, effort: Effort = QUICK, options: Options = AUTOMATIC) -> Ensemble:
-    """Where the sites are many, a sample of them chooses the forms and their parameters, and then all condition them."""
+    """Where the sites are many, a sample chooses the forms and their parameters, and then all condition them."""
     sample = sites.thinned()
     tuned = ensemble_of(weigh(sample, likelihood, options, thorough=effort.sampler is not None), effort)
     if sample is sites:
@@ -46,16 +48,20 @@ def fit_surface(sites: Sites, likelihood: Likelihood, effort: Effort = QUICK, op
 
 
 def _at_own_modes(ensemble: Ensemble) -> Ensemble:
-    """With one member for each smooth form, at its mode on all the sites. So many leave its parameters little room."""
-    members, weights = dict[int, Member](), defaultdict[int, float](float)
+    """With one member for each smooth form, moved from the sample's parameters to its mode on all the sites.
+
+    With so many sites the parameters are nearly certain, so their mode stands for their posterior.
+    """
+    members, weights = dict[tuple[Link, int], Member](), defaultdict[tuple[Link, int], float](float)
     for member, weight in zip(ensemble.members, ensemble.weights, strict=True):
         structure = member.process.structure
-        weights[id(structure)] += weight
-        if id(structure) not in members and not structure.steps:
+        form = member.seen.link, id(structure)
+        weights[form] += weight
+        if form not in members and not structure.steps:
             posterior = member.seen.posterior(structure)
             start = posterior.layout.vector(structure.layout.named(member.process.parameters))
-            member = replace(member, process=posterior.process(posterior.climb(start).parameters))
-        members.setdefault(id(structure), member)
+            member = replace(member, process=posterior.process(posterior.climb(start, _REFINING_STEPS).parameters))
+        members.setdefault(form, member)
     return Ensemble(list(members.values()), np.array(list(weights.values())), ensemble.chains)
 
 
@@ -73,7 +79,7 @@ def fit_guide(sites: Sites, likelihood: Likelihood, effort: Effort = QUICK) -> E
 
 
 def ensemble_of(candidates: list[Candidate], effort: Effort) -> Ensemble:
-    """Of weighed candidates, the heaviest first."""
+    """Turn weighed candidates, the heaviest first, into members: by chains, or else at their modes."""
     if effort.sampler is not None:
         chains, draws = run_chains(candidates, effort.sampler, effort.seed)
         return Ensemble(*condensed(candidates, draws), chains)

@@ -46,14 +46,15 @@ Record = dict[str, Any]
 
 
 class Fitted(NamedTuple):
-    """All that a fit finds. ``named`` says whether the factors' names were the user's."""
+    """All that a fit finds, and its ``options``. ``named`` says whether the factors' names were the user's."""
 
     space: Space
     named: bool
     surrogate: Surrogate
+    options: Record
 
 
-def save(path: str | os.PathLike[str], options: Record, fitted: Fitted) -> None:
+def save(path: str | os.PathLike[str], fitted: Fitted) -> None:
     """Write beside ``path`` and then rename, so that a failure leaves an older file whole."""
     variables: Record = {}
 
@@ -62,14 +63,14 @@ def save(path: str | os.PathLike[str], options: Record, fitted: Fitted) -> None:
         variables[name] = [f"size_{size}_axis_{axis}" for axis, size in enumerate(array.shape)], array
         return {"variable": [name]}
 
-    model = {"options": options, "factors": fitted.space.describe(), "named": fitted.named}
+    model = {"options": fitted.options, "factors": fitted.space.describe(), "named": fitted.named}
     text = json.dumps(model | {"surrogate": _describe(fitted.surrogate)}, default=as_variable)
     partial = Path(f"{os.fspath(path)}.partial")
     xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "model": text}).to_netcdf(partial, engine="h5netcdf")
     partial.replace(path)
 
 
-def load(path: str | os.PathLike[str]) -> tuple[Record, Fitted]:
+def load(path: str | os.PathLike[str]) -> Fitted:
     """Undo `save`, for a file of any version so far."""
     try:
         stored = xr.load_dataset(path, engine="h5netcdf")
@@ -86,7 +87,10 @@ def load(path: str | os.PathLike[str]) -> tuple[Record, Fitted]:
 
     model = format1.migrate(json.loads(text), stored) if version == 1 else json.loads(text, object_hook=with_arrays)
     surrogate = format2.migrate(model["surrogate"]) if version <= 2 else model["surrogate"]
-    return model["options"], Fitted(Space(declarations(model["factors"])), model["named"], _restore(surrogate))
+    try:
+        return Fitted(Space(declarations(model["factors"])), model["named"], _restore(surrogate), model["options"])
+    except KeyError as unknown:
+        raise InputError(f"{path} needs {unknown}, which this rsm lacks; open it with the rsm that saved it") from None
 
 
 def _describe(model: Surrogate) -> Record:

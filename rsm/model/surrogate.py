@@ -64,7 +64,7 @@ class Prediction(ABC):
 
     @abstractmethod
     def parts(self, like: int | None = None) -> list[Part]:
-        """The surfaces that make it up. Beside a cliff each point has its likelier side, or that of the point ``like``."""
+        """Its surfaces. Beside a cliff each point has its likelier side, or that of the point ``like``."""
 
     @property
     def edges(self) -> Sequence["EnsemblePrediction"]:

@@ -144,6 +144,11 @@ class Sites:
         return self.errors is not None
 
     @property
+    def sign(self) -> float:
+        """1 if no run is below 0, −1 if none is above it, and else 0."""
+        return 1.0 if self.runs.min() >= 0 else -1.0 if self.runs.max() <= 0 else 0.0
+
+    @property
     def noisy(self) -> bool:
         """Whether any runs have shown noise."""
         return self.among_noisy or bool(self.std.any())

@@ -16,7 +16,13 @@ _MOST_REPEATED = 400  # sites on offer, once no new ones may be opened
 
 
 def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct points, and whether each is a site; the positions of the targets and any leader, and of each site."""
+    """The points to choose from.
+
+    Returns
+    -------
+    The distinct points; whether each is a site; the positions among them of the scouts, the targets and any leader;
+    and the position of each site that awaits runs.
+    """
     wanted = agenda.targets if agenda.leader is None else np.vstack([agenda.targets, agenda.leader])
     wanted = wanted if agenda.scouts is None else np.vstack([agenda.scouts, wanted])
     offered, sites = np.vstack([wanted, agenda.candidates, repeated]), len(survey.sites)

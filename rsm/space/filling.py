@@ -69,7 +69,7 @@ def fill(coding: Coding, rules: list[Rule]) -> Array:
     walkers, bar, stuck = _Walkers(coding, rules), np.inf, 0
     for _ in range(_MOST_STAGES):
         lower = walkers.misses[walkers.misses < bar]
-        last, bar = bar, min(np.quantile(walkers.misses, _SURVIVING), lower.max()) if len(lower) else bar
+        last, bar = bar, float(min(np.quantile(walkers.misses, _SURVIVING), lower.max())) if len(lower) else bar
         stuck = stuck + 1 if bar > _STUCK * last else 0
         walkers.keep(bar)
         walkers.wander(bar, len(coding) + (_STEPS if bar else _LAST_STEPS))

@@ -197,3 +197,21 @@ def test_a_share_that_rounds_to_nothing_is_listed_by_what_it_may_be(result):
     doubtful = replace(found.sobol["c"], total=0.002, total_lower=0.0, total_upper=0.04)
     text = " ".join(as_text(replace(found, sobol=found.sobol | {"c": doubtful})).split())
     assert "c probably none, but up to 4%" in text and "Hardly any" not in text
+
+
+@pytest.mark.parametrize("seed", [4, 5])
+def test_effects_that_only_add_up_are_not_called_noise(seed):
+    """Least squares on mix and crew has R² 0.8."""
+    rng, crew = np.random.default_rng(seed), np.tile([1, 2, 3], 8)
+    table = pd.DataFrame({"mix": np.repeat(list("abcd"), 6), "crew": crew, "room": rng.normal(20, 0.6, 24).round(1)})
+    means = table.mix.map({"a": 14, "b": 9, "c": 13, "d": 17}) + np.where(crew == 2, -7, 0)
+    table["y"] = (means + rng.normal(0, 2.3, 24)).round(1)
+    assert not rsm.fit(table, "y", goal="maximize").summary()["no_effect"]
+
+
+def test_the_ridge_path_keeps_to_the_constraints():
+    rng, (a, b) = np.random.default_rng(0), rsm.orthogonal_lhs(65, 2).T
+    table = {"a": a, "b": b, "cost": (a - 0.9) ** 2 + (b - 0.5) ** 2 + rng.normal(0, 0.005, 65)}
+    table["load"] = a + rng.normal(0, 0.005, 65)
+    result = rsm.fit(table, "cost", factors=["a", "b"], goal="minimize", constraints={"load": (None, 0.7)})
+    assert 0.68 < result.ridge()["x"].sel(factor="a").max() < 0.71

@@ -117,6 +117,8 @@ class Likelihood(ABC):
     """Whether a run's variance is tied to the predicted mean."""
     level_std: ClassVar[float] = np.inf
     """Of the prior on the trend's constant."""
+    long_tailed: ClassVar[bool] = False
+    """Whether a few runs mostly look lower and quieter than they are."""
     guide_degree: ClassVar[int] = 2
     """Of the trend in `guide_structure`."""
     may_step: ClassVar[bool] = True

@@ -6,7 +6,7 @@ take the variance at the predicted mean, so a site whose few runs were lucky and
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.optimize.elementwise import find_root
@@ -38,6 +38,8 @@ _SMALLEST = 1e-9  # of the unit: means are kept this far from a bound, where the
 _LARGEST = 1e30  # of the unit: far beyond any mean, and its square is finite
 _LEAST_FREEDOM = 1e-6  # where the process passes through a lone run
 _LONGEST_TAIL = 3.0  # a variance of the logarithms, beyond which no study could estimate a mean
+_PILE = 8  # runs with the largest value, which the tail of a count would not give
+_WIDE = 0.35  # a relative spread at which normal runs would soon cross 0
 _NORMAL_SQUARES = 2.0  # the variance of a standard normal number's square
 
 
@@ -51,12 +53,21 @@ class _Settled(NamedTuple):
 
 @dataclass(frozen=True)
 class Quasi(Likelihood):
-    """A run's variance is φ(x) V(μ), where μ = (mean − ``origin``) / ``unit``. A negative unit mirrors the runs."""
+    """A run's variance is φ(x) V(μ), where μ = (mean − ``origin``) / ``unit``. A negative unit mirrors the runs.
+
+    The dispersion φ is always estimated. To add a likelihood, write a frozen dataclass like `Share` with a ``name``,
+    `links` and the four abstract methods below, and list it in `QUASI`. Its fields are estimated by `suiting`.
+    """
 
     origin: float = 0.0
     unit: float = 1.0
     highest: ClassVar[float] = _LARGEST
     """The bound on μ."""
+
+    @classmethod
+    @abstractmethod
+    def suiting(cls, sites: Sites) -> Self | None:
+        """The one for these noisy runs, or ``None`` if they are not of its kind."""
 
     @abstractmethod
     def _variance(self, mu: Array) -> Array:
@@ -64,13 +75,14 @@ class Quasi(Likelihood):
 
     @abstractmethod
     def _deviance(self, observed: Array, mu: Array) -> Array:
-        """2 ∫ (observed − t) / V(t) dt, from μ to the observed value."""
+        """2 ∫ (observed − t) / V(t) dt, from μ to the observed value, which is in the units of μ too."""
 
     @abstractmethod
     def _start(self, sites: Sites) -> Array:
-        """The site means, moved off any bound."""
+        """The site means in the response's own units, moved off any bound."""
 
     def _standardised(self, link: Link, start: Array) -> Link:
+        """The link under which the latent values of these means spread by about 1. A probit's do already."""
         return link
 
     def _reduced(self, response: Array | float) -> Array:
@@ -198,8 +210,20 @@ class Skewed(Quasi):
     A power of 1 suits counts, 2 positive runs with a constant relative spread, and one between, waits that are often 0.
     """
 
-    name = "skewed"
+    name, long_tailed = "skewed", True
     power: float = 2.0
+
+    @classmethod
+    def suiting(cls, sites: Sites) -> Self | None:
+        """Runs of one sign that are often 0, or that spread widely for their size."""
+        is_skewed = sites.sign and (np.sum(sites.runs == 0) > 1 or _relative_spread(sites) > _WIDE)
+        return cls.beyond(sites, 0.0, sites.sign) if is_skewed else None
+
+    @classmethod
+    def beyond(cls, sites: Sites, origin: float, sign: float) -> Self:
+        """For runs above an origin, or with a ``sign`` of −1 below it."""
+        unit = float(sign * np.abs(sites.runs - origin).mean())
+        return cls(float(origin), unit, _power((sites.mean - origin) / unit, sites.std / abs(unit), sites))
 
     def _variance(self, mu: Array) -> Array:
         return mu**self.power
@@ -249,6 +273,13 @@ class Share(Quasi):
     name = "share"
     highest, level_std = 1.0, priors.LEVEL_STD
 
+    @classmethod
+    def suiting(cls, sites: Sites) -> Self | None:
+        """Runs of one sign that pile up at their largest size, which is then the bound."""
+        if not (sites.sign and _reach_a_ceiling(np.abs(sites.runs))):
+            return None
+        return cls(min(float(sites.runs.min()), 0.0), float(np.abs(sites.runs).max()))
+
     def _variance(self, mu: Array) -> Array:
         return mu * (1 - mu)
 
@@ -263,3 +294,32 @@ class Share(Quasi):
         runs = self._reduced(sites.runs)
         margin = np.minimum(runs, 1 - runs)[(runs > 0) & (runs < 1)].min(initial=0.5) / 2
         return self.origin + self.unit * np.clip(self._reduced(sites.mean), margin, 1 - margin)
+
+
+def _reach_a_ceiling(sizes: Array) -> bool:
+    """Whether runs pile up at their largest size: two will do at a whole or 100%, and elsewhere it must be the mode."""
+    values, counts = np.unique(sizes[sizes > 0], return_counts=True)
+    return bool(counts[-1] > 1 if values[-1] in (1, 100) else counts[-1] >= max(_PILE, counts.max()))
+
+
+def _relative_spread(sites: Sites) -> float:
+    """One run's standard deviation over its mean, pooled over the replicated sites."""
+    used = (sites.count > 1) & (sites.mean != 0)
+    if not used.any():
+        return 0.0
+    return float(np.sqrt(np.average(np.square(sites.std[used] / sites.mean[used]), weights=sites.count[used] - 1)))
+
+
+def _power(mean: Array, std: Array, sites: Sites) -> float:
+    """The power from 1 to 2 under which the replicates' variances are likeliest. A gamma run is never 0."""
+    powers = np.linspace(1, 2 if sites.runs.all() else 1.75, 5)
+    used = (sites.count > 1) & (mean > 0)
+    if not std[used].any():
+        return 2.0 if sites.runs.all() else 1.0
+    weights, log_mean = sites.count[used] - 1, np.log(mean[used])
+    dispersions = [np.average(std[used] ** 2 / np.exp(power * log_mean), weights=weights) for power in powers]
+    return float(powers[np.argmin(np.log(dispersions) + powers * np.average(log_mean, weights=weights))])
+
+
+QUASI: tuple[type[Quasi], ...] = Share, Skewed
+"""In the order in which they are offered the runs: the most particular first."""
