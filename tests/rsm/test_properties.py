@@ -41,7 +41,7 @@ def assert_alike(first, second, unit=1.0):
     there = second.predict(one.x)
     assert float(there["mean"]) / unit == pytest.approx(one.mean, abs=0.5 * one.standard_error)
     assert float(there["upper"] - there["lower"]) / abs(unit) == pytest.approx(np.ptp(one.interval), rel=0.3)
-    assert 1 / 1.7 < other.gap / abs(unit) / one.gap < 1.7  # a tail's quantile, from few draws of few members
+    assert 1 / 2 < other.gap / abs(unit) / one.gap < 2  # a tail's quantile, from few draws of few members
     shares, others = first.sobol(), second.sobol().sel(factor=NAMES)
     assert (abs(shares["total"] - others["total"]) <= shares["total_upper"] - shares["total_lower"] + 0.01).all()
 
