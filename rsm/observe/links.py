@@ -27,9 +27,9 @@ def normal_density(z: Array) -> Array:
     return np.exp(-np.square(z) / 2) / np.sqrt(2 * np.pi)
 
 
-def normal_improvement(gap: Array, std: Array) -> Array:
-    """E[max(0, gap − error)] for a normal error."""
-    z = gap / std
+def normal_improvement(lead: Array, std: Array) -> Array:
+    """E[max(0, lead − error)] for a normal error."""
+    z = lead / std
     return std * (z * ndtr(z) + normal_density(z))
 
 

@@ -12,7 +12,6 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.gp.frame import Frame
 from rsm.space.levels import Levels
-from rsm.space.sampling import inside
 
 MAX_SITES = 100_000
 SAME = 1e-6  # of each factor's range
@@ -104,15 +103,6 @@ class Sites:
     def _around(self, chosen: np.ndarray) -> "Sites":
         """With only the sites that a mask picks, which may have no replicates of their own."""
         return replace(self.where(chosen[self.site]), among_noisy=self.noisy)
-
-    def within(self, box: Array) -> "Sites":
-        """With only the sites between a box's two corners."""
-        return self._around(inside(box, self.x))
-
-    def nearest(self, point: Array, count: int) -> "Sites":
-        """With only so many sites, those nearest to a point in the factors that have an order."""
-        ranks = np.argsort(np.argsort(np.linalg.norm(self.frame.ordered(self.x - point), axis=1), kind="stable"))
-        return self._around(ranks < count)
 
     def thinned(self) -> "Sites":
         """These, or where they are too many to tune a model on, a random sample with the extreme ones added."""
