@@ -24,7 +24,8 @@ FEWEST_CONFIRMED = 3
 """A t-interval of two runs is useless."""
 
 CONFIRMED_SHARE = 10  # a tenth of the budget
-_SURE, _LIKELY, _MISSED, _UNTRUSTED = range(4)
+_SURE, _LIKELY, _MISSED = range(3)  # how a setting stands with the constraints
+_UNTRUSTED, _FAILING = 3, 6  # added to that where the runs do not vouch for it, and where it probably fails often
 _SUPPORT_SITES, _SUPPORT_MARGIN = 2, 0.25  # for each term of a plane, and of their extent: where an answer may lie
 _LEAST_MARGIN = 0.01  # of a range, so that a box around coinciding sites still has room
 _BEST_OF_MANY = 0.995  # the level of the best site's interval, which is flattered by having been picked
@@ -40,7 +41,7 @@ _MISFIT = 0.3  # of a setting's loss beside the leader: the model is trusted no 
 def standing(outlook: Outlook) -> np.ndarray:
     """Each point's class, of which a lower one beats a higher whatever the objectives."""
     met = np.select([outlook.feasibility >= CONFIDENT, outlook.feasibility >= PROBABLE], [_SURE, _LIKELY], _MISSED)
-    return met + _UNTRUSTED * (1 * ~outlook.trusted + (outlook.safety < PROBABLE))
+    return met + np.select([outlook.safety < PROBABLE, ~outlook.trusted], [_FAILING, _UNTRUSTED], 0)
 
 
 def usual_loss(knowledge: Knowledge, point: Array) -> float:
@@ -146,27 +147,29 @@ class Optimise(Goal):
         return sites.x[site[0]] if at_worst < at_best - far else None
 
     def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
-        """The leader is the answer so far. Each draw's best setting is a target, with the leader's regret at stake.
-
-        Where the leader probably breaks a constraint, the whole spread of the response is at stake. Without noise
-        the answer is a run, so the best prediction is run at once.
-        """
+        """The leader is the answer so far. Each draw's best setting is a target, with the leader's regret at stake."""
+        # The leader. Without noise an answer is a run, so it is the best site.
         space, sites = knowledge.space, self._ranked(knowledge, knowledge.objective.sites.x)
         order = self._order_within(knowledge, _among_best(space, sites))
-        predicted_best = improve(order, space, space.snap(sites[0]), _QUICK_STEPS * (1 + knowledge.deterministic), rng)
+        steps = 2 * _QUICK_STEPS if knowledge.deterministic else _QUICK_STEPS
+        predicted_best = improve(order, space, space.snap(sites[0]), steps, rng)
         leader = space.snap(sites[0]) if knowledge.deterministic else predicted_best
-        draws = int(np.clip(runs, FOR_A_ROUND.draws, FOR_THE_GAP.draws))  # a large round needs as many places to go
-        rivals = contenders(knowledge, self.sign, leader, FOR_A_ROUND._replace(draws=draws), rng)
         outlook = knowledge.outlook(leader[None])
+
+        # Its rivals, of which a large round needs more. If it probably breaks a constraint, all is at stake.
+        draws = int(np.clip(runs, FOR_A_ROUND.draws, FOR_THE_GAP.draws))
+        rivals = contenders(knowledge, self.sign, leader, FOR_A_ROUND._replace(draws=draws), rng)
         stakes = rivals.regret / knowledge.objective.main.sites.spread + _LEAST_STAKE
         if outlook.feasibility[0] < PROBABLE:
-            stakes = np.maximum(stakes, 1.0 * ~rivals.allowed)
+            stakes = np.where(rivals.allowed, stakes, np.maximum(stakes, 1))
+
+        # The runs that are made in any case.
         regret = rivals.regret.mean() / (usual_loss(knowledge, leader) or np.inf)
         scouts = afield(self._ranked(knowledge, space.sample(_SCOUTED, rng)), regret, runs, rng)
         if knowledge.deterministic:
-            scouts = np.vstack(
-                [predicted_best, polled(space, sites, runs, rng), scouts[: runs // _DETERMINISTIC_SCOUTS]]
-            )
+            polls = polled(space, sites, runs, rng)
+            scouts = np.vstack([predicted_best, polls, scouts[: runs // _DETERMINISTIC_SCOUTS]])
+
         candidates = np.vstack([_trust_region(space, leader, rivals.points, rng), sites[:_REPEATED]])
         best = float(outlook.mean[0]) if outlook.feasibility[0] >= CONFIDENT else None
         return Agenda(rivals.points, stakes, candidates, leader, best, scouts)
@@ -180,7 +183,7 @@ class Optimise(Goal):
         difference = Lookahead(parts, unit, targets, leader, misfit=_MISFIT * np.abs(surface - surface[leader]))
         loss = self.sign * (predicted.mean[targets] - predicted.mean[leader]) / unit
         not_better = ndtr(loss / np.sqrt(difference.target_variance + _LEAST_STAKE**2))
-        beats = Question(difference, not_better * (agenda.best is not None) + _LEAST_STAKE)
+        beats = Question(difference, _LEAST_STAKE + (0 * not_better if agenda.best is None else not_better))
         return Prospects.of([beats, *conditions(knowledge, [predicted], points, targets)], agenda.stakes)
 
     def confirmation_size(self, budget: int) -> int:

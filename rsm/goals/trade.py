@@ -160,7 +160,8 @@ class Trade(Goal):
             for each, model in zip(predicted, knowledge.objectives, strict=True)
         ]
         variances = np.array([lookahead.target_variance for lookahead in lookaheads]) + np.finfo(float).tiny
-        questions = list(map(Question, lookaheads, PROBABLE * variances / variances.sum(0)))
+        # Whether a target improves the front is about an even bet.
+        questions = list(map(Question, lookaheads, 0.5 * variances / variances.sum(0)))
         return Prospects.of(questions + conditions(knowledge, predicted, points, rows), agenda.stakes)
 
     def confirmation_size(self, budget: int) -> int:

@@ -52,7 +52,7 @@ STAIRS = 2, 12
 """The fewest and the most periods of a staircase across the sites, and evenly between on a log scale."""
 
 STEP_STD = 1.0
-"""Of a jump's height. One that is much higher than the sites' spread leaves a gap between the runs."""
+"""Of a jump's height. One that is much higher than the sites' spread splits the runs into two groups."""
 
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""

@@ -1,4 +1,4 @@
-"""Jumps too small to leave a gap between the runs, as a fixed fee or a volume discount makes: terms of the trend."""
+"""Jumps too small to split the runs in two, as a fixed fee or a volume discount makes: terms of the trend."""
 
 from dataclasses import replace
 

@@ -15,6 +15,7 @@ from rsm.model.widening import Widening
 
 _COMPARED = 24  # draws, whose average is within a fifteenth of a standard deviation of that of all
 _CLOSE_ENOUGH = 0.08  # standard deviations from their mean: about the error of that mean itself
+_TINY = 1e-12
 _SPREAD_COUNTS = 0.25  # an error in the variance, as a share of it, against one in the mean
 
 
@@ -33,46 +34,58 @@ def condensed(candidates: list[Candidate], draws: list[Array]) -> tuple[list[Mem
     total = sum(map(len, draws))
     heaviest = {candidate.family: candidate for candidate in reversed(candidates)}
     widenings = {family: Widening.of(candidate.process()) for family, candidate in heaviest.items()}
-    members, weights, central = list[Member](), list[float](), list[Member]()
+    smooth, stepped, central = list[tuple[Member, float]](), list[tuple[Member, float]](), list[Member]()
     for candidate, own in zip(candidates, draws, strict=True):
-        if count := math.floor(_COMPARED * len(own) / total + 0.5):
-            members += with_edges(candidate, own, count, widenings[candidate.family])
-            weights += [len(own) / total / count] * count
-            if not candidate.structure.steps:
-                central += with_edges(candidate, own.mean(0)[None], 1, widenings[candidate.family])
-    stepped = np.array([member.process.structure.steps is not None for member in members])
-    if stepped.all():
-        return members, np.array(weights)
-    smooth = Ensemble([m for m, has in zip(members, stepped, strict=True) if not has], np.compress(~stepped, weights))
-    few, shares = _matching(smooth, central + smooth.members)
-    kept = [member for member, has in zip(members, stepped, strict=True) if has]
-    return few + kept, np.r_[shares * np.compress(~stepped, weights).sum(), np.compress(stepped, weights)]
+        count, widening = math.floor(_COMPARED * len(own) / total + 0.5), widenings[candidate.family]
+        weighted = [(member, len(own) / total / count) for member in with_edges(candidate, own, count, widening)]
+        if candidate.structure.steps:
+            stepped += weighted
+        elif count:
+            smooth += weighted
+            central += with_edges(candidate, own.mean(0)[None], 1, widening)
+    members, weights = zip(*(_matching(smooth, central) if smooth else []), *stepped, strict=True)
+    return list(members), np.array(weights)
 
 
-def _matching(whole: Ensemble, choices: list[Member]) -> tuple[list[Member], Array]:
-    """The fewest of some members whose mixture has an ensemble's mean, picked greedily, and widened to its spread."""
-    points = probes(whole.members[0].process)
-    means, stds = np.swapaxes(Ensemble(choices, np.ones(len(choices))).at(points).by_member, 0, 1)
-    own = slice(len(choices) - len(whole.members), None)
-    mean = means[0] + whole.weights @ (means[own] - means[0])
-    unit = np.maximum((stds[own] + np.abs(means[own] - mean)).max(0), np.finfo(float).tiny)
-    errors, stds = (means - mean) / unit, stds / unit
-    std = np.sqrt(whole.weights @ (errors[own] ** 2 + stds[own] ** 2)) + 1e-12
-    errors, variances = errors / std, np.square(stds / std)
-    misses = np.hstack([errors, _SPREAD_COUNTS * (errors**2 + variances - 1)]) / np.sqrt(len(points))
-    chosen: list[int] = []
-    while True:
+def _standardised(members: list[Member], weights: Array) -> tuple[Array, Array]:
+    """At some probes, each member's departure from a mixture's mean, and its variance, in units of the mixture's own.
+
+    The mixture is of the last members, one for each weight.
+    """
+    points, mixed = probes(members[0].process), slice(len(members) - len(weights), None)
+    means, stds = np.swapaxes(Ensemble(members, np.ones(len(members))).at(points).by_member, 0, 1)
+    mean = means[0] + weights @ (means[mixed] - means[0])
+    # Responses may be so large that their squares overflow.
+    unit = np.maximum((stds[mixed] + np.abs(means[mixed] - mean)).max(0), np.finfo(float).tiny)
+    departures, stds = (means - mean) / unit, stds / unit
+    std = np.sqrt(weights @ (departures[mixed] ** 2 + stds[mixed] ** 2)) + _TINY
+    return departures / std, np.square(stds / std)
+
+
+def _matching(weighted: list[tuple[Member, float]], central: list[Member]) -> list[tuple[Member, float]]:
+    """The fewest members whose mixture has the mean of some weighted ones, widened to their spread.
+
+    They are picked greedily, from those and from the ``central`` ones, which have each form's mean parameters.
+    """
+    choices, whole = central + [member for member, _ in weighted], np.array([weight for _, weight in weighted])
+    departures, variances = _standardised(choices, whole / whole.sum())
+    misses = np.hstack([departures, _SPREAD_COUNTS * (departures**2 + variances - 1)]) / np.sqrt(departures.shape[1])
+    chosen, miss = list[int](), np.inf
+    while miss >= _CLOSE_ENOUGH and len(chosen) < len(choices):
         trials = {k: _least_mixture(misses[[*chosen, k]]) for k in range(len(choices)) if k not in chosen}
         chosen.append(min(trials, key=lambda k: trials[k][1]))
-        weights, miss = trials[chosen[-1]]
-        if miss < _CLOSE_ENOUGH or len(trials) == 1:
-            break
-    between = weights @ errors[chosen] ** 2 - (weights @ errors[chosen]) ** 2
-    missing = np.median(np.maximum(1 - between, 0) / np.maximum(weights @ variances[chosen], 1e-12))
-    own_widenings = {choices[k].widening for k in chosen}
-    widened = {each: replace(each, overall=each.overall * max(missing, 1) ** 0.5) for each in own_widenings}
-    few = [replace(choices[k], widening=widened[choices[k].widening]) for k in np.compress(weights > 0, chosen)]
-    return few, weights[weights > 0]
+        shares, miss = trials[chosen[-1]]
+
+    # Few members disagree less than many, so each one's own variance makes up for that.
+    between = shares @ departures[chosen] ** 2 - (shares @ departures[chosen]) ** 2
+    shortfall = np.median(np.maximum(1 - between, 0) / np.maximum(shares @ variances[chosen], _TINY))
+    theirs = {choices[k].widening for k in chosen}
+    widened = {each: replace(each, overall=each.overall * max(shortfall, 1) ** 0.5) for each in theirs}
+    return [
+        (replace(choices[k], widening=widened[choices[k].widening]), share * whole.sum())
+        for k, share in zip(chosen, shares, strict=True)
+        if share > 0
+    ]
 
 
 def _least_mixture(rows: Array) -> tuple[Array, float]:

@@ -26,7 +26,7 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
 
 
 def _fit_far(sites: Sites, effort: Effort, splits: int) -> Surrogate:
-    """Too few sites to choose among forms, or sites that are all alike, get the one that can stand for all."""
+    """Sites that are few or all alike, or that only serve a search, get the one form that can stand for all."""
     is_plain = len(sites.x) < enough_sites(sites.x.shape[1]) or sites.mean.min() == sites.mean.max() or effort == QUICK
     if is_plain and not (splits and real_split(sites)):
         return fit_guide(sites, choose(sites.thinned()), effort)

@@ -1,4 +1,4 @@
-"""Whether the runs fall into two groups with a wide gap between them: ordinary ones, and penalties or disasters."""
+"""Whether the runs fall into two groups with a wide space between them: ordinary ones, and penalties or disasters."""
 
 from typing import NamedTuple
 
@@ -9,8 +9,8 @@ from rsm.observe.likelihoods.normal import Exact, Normal
 from rsm.observe.noise import plain_structure
 from rsm.observe.sites import Sites
 
-_FEWEST_SITES = 5  # on one side of a gap, for their range to be a yardstick
-_MOST_TRIED = 2  # gaps, since each costs a few fits
+_FEWEST_SITES = 5  # on one side of a split, for their range to be a yardstick
+_MOST_TRIED = 2  # splits, since each costs a few fits
 _BEYOND_TAIL, _TAIL_RUNS = 4.0, 6  # times the step that the tail of so many runs suggests; chance gives e⁻⁴
 _BEYOND_NOISE, _FEWEST_REPLICATED = 20.0, 3  # times the largest standard deviation, at so many sites at least
 _BEYOND_NOISIEST = 4.0  # times the largest standard deviation, within which a run is just one of a noisy part
@@ -65,7 +65,7 @@ class Split(NamedTuple):
 
 
 def wide_splits(sites: Sites) -> list[Split]:
-    """The few widest of the gaps that exceed the range of the runs on one side, and that no long tail explains.
+    """The few widest spaces between runs that exceed the range on one side, and that no long tail explains.
 
     The far side is the one that is constant, as a penalty is, or else the one with fewer sites.
     """
@@ -92,7 +92,7 @@ def wide_splits(sites: Sites) -> list[Split]:
 
 
 def real_split(sites: Sites) -> Split | None:
-    """The widest gap at which two groups account for the runs better than one steep surface does, if there is one."""
+    """The widest split at which two groups account for the runs better than one steep surface does, if there is one."""
     return next((split for split in wide_splits(sites) if _is_real(split, sites.thinned())), None)
 
 
@@ -103,7 +103,7 @@ def _tail_index(ordered: Array) -> float:
 
 
 def _dwarfs_noise(sites: Sites, edge: float, width: float) -> bool:
-    """Whether the replicates that lie on one side of a gap agree too well for it to be part of their tail."""
+    """Whether the replicates that lie on one side of a split agree too well for it to be part of their tail."""
     one_sided = (sites.count > 1) & ~Split(edge, 1).straddled(sites)
     return bool(one_sided.sum() >= _FEWEST_REPLICATED and width / _BEYOND_NOISE > sites.std[one_sided].max())
 

@@ -37,7 +37,7 @@ def choose(
 ) -> tuple[list[Batch], float | None]:
     """Up to ``runs`` settings, at most ``new_sites`` of them new, and the best predicted response so far."""
     goal, space, agenda = problem.goal, knowledge.space, problem.goal.agenda(knowledge, runs, rng)
-    repeated = rng.permutation(survey.sites)[: _MOST_REPEATED * (new_sites < runs)]
+    repeated = rng.permutation(survey.sites)[: _MOST_REPEATED if new_sites < runs else 0]
     if knowledge.deterministic and space.every is not None:  # the last settings that were never run must be found
         repeated = rng.permutation(space.every)[: _MOST_REPEATED + len(survey.sites)]
     points, tried, rows, site_rows = _on_offer(agenda, survey, repeated)
