@@ -124,6 +124,9 @@ def fit(
         raise InputError("no run with a result has the levels and fixed values that the factors name; check those")
     sites = collapse(runs.points[good], runs.values(target)[good])  # refuses too many sites before any slow work
     check_shared_seeds(sites, None if standard_error else runs.seeds[good])
+    seeds = runs.seeds[good & (runs.seeds >= 0)]
+    if standard_error and len(np.unique(seeds)) < len(seeds):
+        notes.append("With standard errors given, runs that share a seed are taken as independent.")
     result_of = partial(
         Result,
         response=target,

@@ -210,13 +210,17 @@ class Analyses(Models):
         """The setting with the worst predicted response, whatever the constraints.
 
         It is the most extreme of many predictions, and mostly far from any run, where the model's tails are too light.
-        So its interval has Student's; and it allows that the rise beyond the worst site may be twice as predicted.
+        So its interval has Student's. The outer end moves out by the rise beyond the worst site, up to twice as far.
         """
         aim, model = self._require_aim(), self.model.surrogate
         found = self._search(aim.opposite, replace(self.knowledge, constraints=[]))
         (lower,), (upper,) = model.at(self.space.locate(found.x)[None]).interval(_AS_STUDENT)
         rise = max(aim.sign * found.mean - (aim.sign * model.mean(model.sites.x)).max(), 0)
-        return replace(found, interval=(float(lower - rise * (aim.sign < 0)), float(upper + rise * (aim.sign > 0))))
+        if aim.sign > 0:
+            upper += min(rise, upper - found.mean)
+        else:
+            lower -= min(rise, found.mean - lower)
+        return replace(found, interval=(float(lower), float(upper)))
 
     @cached_property
     def extremes(self) -> dict[str, Optimum]:
