@@ -13,7 +13,7 @@ from rsm.space.space import Space
 
 _WORST_SHARE = 0.15  # of the draws: those with the most regret, which make the gap
 _AGREED = 0.75  # the share of those that must move a factor the same way for it to be named
-_GAP_EXPONENT = 0.5  # a gap falls about as this power of the runs: see docs/benchmarks.md
+_GAP_EXPONENT = 0.7  # a gap falls about as this power of the runs: see docs/benchmarks.md
 
 
 @dataclass(frozen=True)
