@@ -1,5 +1,6 @@
 """The engine's parts against formulas written out directly."""
 
+import signal
 from itertools import cycle
 
 import numpy as np
@@ -8,13 +9,14 @@ from scipy import stats
 from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
-from rsm.gp import solvers
+from rsm.gp import loops, solvers
 from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.posterior import Posterior
 from rsm.gp.process import Process
 from rsm.gp.solvers import Values
 from rsm.gp.structure import Structure
+from rsm.gp.threads import one_thread
 from rsm.gp.trend import Trend, polynomial
 from rsm.model.candidate import Candidate
 from rsm.model.chains import Joint, diagnose, run_chains
@@ -268,3 +270,22 @@ def test_chains_that_disagree_have_not_converged():
     assert diagnose(draws).autocorrelation_time == pytest.approx(1, abs=0.25)
     draws[0, :, 1] += 2
     assert not diagnose(draws).converged
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
+def test_an_interruption_within_compiled_code_stays_an_interruption():
+    @one_thread
+    def work():
+        points = np.zeros((2, 100))
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        while True:
+            loops.squared_distances(points, points)
+
+    loops.squared_distances(np.zeros((2, 1)), np.zeros((2, 1)))
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(10):
+            with pytest.raises(KeyboardInterrupt):
+                work()
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
