@@ -276,12 +276,12 @@ def test_chains_that_disagree_have_not_converged():
 def test_an_interruption_within_compiled_code_stays_an_interruption():
     @one_thread
     def work():
-        points = np.zeros((2, 100))
+        matrix, ones = np.ones((100, 100)), np.ones(100)
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         while True:
-            loops.squared_distances(points, points)
+            loops.scale(matrix, ones, ones)
 
-    loops.squared_distances(np.zeros((2, 1)), np.zeros((2, 1)))
+    loops.scale(np.ones((2, 2)), np.ones(2), np.ones(2))  # compiled before any timer runs
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
         for _ in range(10):
