@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from rsm.checks import Array
-from rsm.goals.contenders import NEARBY, Contenders
+from rsm.goals.contenders import Contenders, close_by_factor
 from rsm.space.coding import Setting
 from rsm.space.levels import unfolded
 from rsm.space.space import Space
@@ -43,9 +43,8 @@ def rivals(space: Space, contenders: Contenders, optimum: Array, runs: int) -> R
     points = contenders.points[np.argsort(-contenders.regret)[: int(_WORST_SHARE * len(contenders.regret))]]
     places = unfolded(points, space.levels)
     typical = points[cdist(places, places).sum(1).argmin()]
-    reach = np.where(space.levels, 1e-9, NEARBY)
     alike = np.where(space.levels, points == typical, (points - optimum) * (typical - optimum) > 0).mean(0) >= _AGREED
-    differing = np.compress(alike & (np.abs(typical - optimum) >= reach), space.names).tolist()
-    nearby = bool(np.mean((np.abs(points - optimum) < reach).all(1)) > 0.5)
+    differing = np.compress(alike & ~close_by_factor(space, typical, optimum), space.names).tolist()
+    nearby = bool(np.mean(close_by_factor(space, points, optimum).all(1)) > 0.5)
     more = runs * (2 ** (1 / _GAP_EXPONENT) - 1)
     return Rivals(space.settings(typical), differing, nearby, int(float(f"{more:.1g}")))

@@ -6,15 +6,14 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import PROBABLE, Knowledge
-from rsm.observe.sites import are_at
+from rsm.observe.sites import SAME, are_at
 from rsm.space.search import Lines, survey_size
+from rsm.space.space import Space
 
 LEVEL = 0.95
 """Of the gap."""
 
-NEARBY = 0.25
-"""The share of a factor's range within which two settings count as lying in one valley."""
-
+_NEARBY = 0.25  # of a factor's range, within which two settings count as lying in one valley
 _ON_THE_BOUND = 1e-3  # of a constrained response's spread: a draw may miss a known value by this much
 _CLOUDS = 0.3, 0.1, 0.03  # radii about the setting
 _TRIALS = 3  # points about each draw's best so far, at each radius
@@ -44,6 +43,11 @@ class Contenders(NamedTuple):
     def gap(self) -> float:
         """The `LEVEL` quantile of the regret."""
         return float(np.quantile(self.regret, LEVEL))
+
+
+def close_by_factor(space: Space, points: Array, point: Array) -> np.ndarray:
+    """Whether each factor of each point is near enough to one point's to lie in its valley. Levels must match."""
+    return np.abs(points - point) < np.where(space.levels, SAME, _NEARBY)
 
 
 def violations(knowledge: Knowledge, points: Array, constrained: list[Array]) -> Array:
@@ -90,7 +94,7 @@ def contenders(
     def judge(points: Array) -> tuple[Array, Array]:
         losses = sign * objective(points)
         violation = violations(knowledge, points, [paths(points) for paths in constrained]) + np.zeros_like(losses)
-        is_near = (np.abs(points - point) < np.where(space.levels, 1e-9, NEARBY)).all(1)
+        is_near = close_by_factor(space, points, point).all(1)
         anywhere.consider(points, losses, np.where(are_at(points, point), np.inf, violation))
         elsewhere.consider(points, losses, np.where(is_near, np.inf, violation))
         return losses, violation

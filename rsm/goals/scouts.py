@@ -9,9 +9,7 @@ SETTLED = 0.003
 """The expected regret, as a share of the usual loss, at which a search scouts half as much as it ever does."""
 
 _MOST_SHARE = 0.6  # of a round
-_DEPTH = (
-    0.6  # scouts come from the best n to this power of n settings: the lower slopes, where another valley may begin
-)
+_DEPTH = 0.6  # of n settings, scouts are among the best n to this power: the slopes where another valley may begin
 _POLLED, _CROSSED = 0.55, 0.15  # shares of a round without noise
 _SHORTEST_STRIDE, _LONGEST_STRIDE = 0.002, 0.1  # of a range
 

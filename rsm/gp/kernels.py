@@ -60,8 +60,8 @@ class Kernel(ABC):
         """Random Fourier features: frequencies, (waves, coordinates), and each wave's share of the variance."""
 
 
-class Radial(Kernel):
-    """A function of the distance alone. Two of them add to a weighted mean, whose weight is a parameter."""
+class Isotropic(Kernel):
+    """A function of the distance alone."""
 
     @abstractmethod
     def correlation(self, squared: Array) -> Array:
@@ -70,13 +70,6 @@ class Radial(Kernel):
     @abstractmethod
     def slope(self, squared: Array) -> Array:
         """−2 ∂k/∂r², which is −k′(r)/r, for a row of squared distances."""
-
-    @abstractmethod
-    def frequency_scale(self, tail: Array) -> Array:
-        """The inverse survival function of s, where k is the mean of exp(−s²r²/2) over a random s (Schoenberg 1938).
-
-        For the Gaussian kernel s is 1, and for a Matérn kernel 1/s² is gamma. Only random paths use it.
-        """
 
     def between(self, first: Array, second: Array) -> Array:
         squared = loops.squared_distances(first, second)
@@ -87,6 +80,17 @@ class Radial(Kernel):
 
     def slopes(self, points: Array) -> Iterator[tuple[slice, Array]]:
         yield slice(len(points)), self.slope(loops.packed_squared_distances(points))
+
+
+class Radial(Isotropic):
+    """One with a known spectrum. Two of them add to a weighted mean, whose weight is a parameter."""
+
+    @abstractmethod
+    def frequency_scale(self, tail: Array) -> Array:
+        """The inverse survival function of s, where k is the mean of exp(−s²r²/2) over a random s (Schoenberg 1938).
+
+        For the Gaussian kernel s is 1, and for a Matérn kernel 1/s² is gamma. Only random paths use it.
+        """
 
     def waves(self, coordinates: int, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Stratified towards high frequencies, which hold most of the variance that is left among close sites."""
@@ -198,7 +202,7 @@ class Exponential(Matern):
 
 
 @dataclass(frozen=True)
-class Sum(Kernel):
+class Sum(Isotropic):
     """(1 − w) × ``first`` + w × ``second``. The parameter ``log_odds_of_second`` is the logit of w."""
 
     first: Radial
@@ -222,19 +226,11 @@ class Sum(Kernel):
         second += first
         return second
 
-    def _correlation(self, squared: Array) -> Array:
+    def correlation(self, squared: Array) -> Array:
         return self._mix(self.first.correlation(squared), self.second.correlation(squared))
 
-    def between(self, first: Array, second: Array) -> Array:
-        squared = loops.squared_distances(first, second)
-        return self._correlation(squared.ravel()).reshape(squared.shape)
-
-    def among(self, points: Array) -> Array:
-        return self._correlation(loops.packed_squared_distances(points))
-
-    def slopes(self, points: Array) -> Iterator[tuple[slice, Array]]:
-        squared = loops.packed_squared_distances(points)
-        yield slice(len(points)), self._mix(self.first.slope(squared), self.second.slope(squared))
+    def slope(self, squared: Array) -> Array:
+        return self._mix(self.first.slope(squared), self.second.slope(squared))
 
     def derivatives(self, points: Array) -> dict[str, Array]:
         difference = self.second.among(points) - self.first.among(points)

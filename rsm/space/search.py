@@ -14,11 +14,8 @@ Order = Callable[[Array], np.ndarray]
 
 _STARTS, _START_DISTANCE = 4, 0.15  # searches that begin this far apart, in case there are several optima
 _MOST_LISTED = 4000  # settings: to try them all costs no more than to search
-_RACE, _LINE_STEPS, _POLISH = (
-    6,
-    6,
-    12,
-)  # steps of all those searches; then of the leading one along lines, and by clouds
+_RACE = 6  # steps of all those searches
+_LINE_STEPS, _POLISH = 6, 12  # further steps of the leading one: along lines, and then by clouds
 _MOST_CLOUD_FACTORS = 12  # a cloud grows with the factors up to so many; beyond, lines find the way
 _WIDEST, _FINE = 0.3, 0.02  # a cloud's largest radius, and that with which the last steps begin
 _GROW, _SHRINK = 3, 0.6  # the next radius is this many of the last stride, and at least this share of the last radius
@@ -57,11 +54,15 @@ def survey_size(space: Space) -> int:
     return 256 * min(len(space), 4)
 
 
+def _cloud_size(space: Space) -> int:
+    return 24 + 6 * min(len(space), _MOST_CLOUD_FACTORS)
+
+
 def _first_in_clouds(
     order: Order, space: Space, centres: Array, radius: Array, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """The best of each centre and a cloud about it, and the radius for its next cloud."""
-    count, d = 24 + 6 * min(len(space), _MOST_CLOUD_FACTORS), len(space)
+    count, d = _cloud_size(space), len(space)
     trials = space.neighbours(centres, radius[:, None, None], count, rng).reshape(len(centres), count, d)
     trials = np.concatenate([centres[:, None], trials], axis=1)
     places = np.argsort(order(trials.reshape(-1, d))).reshape(len(centres), -1)
@@ -79,8 +80,8 @@ def improve(order: Order, space: Space, point: Array, steps: int, rng: np.random
         lines = Lines(space, point)
         ranked = order(lines.points)
         together = lines.combined(np.argsort(ranked)[None])[:, 0]
-        count = 24 + 6 * min(len(space), _MOST_CLOUD_FACTORS)
-        trials = np.vstack([lines.points[ranked[0]], together, space.neighbours(point[None], radius, count, rng)])
+        cloud = space.neighbours(point[None], radius, _cloud_size(space), rng)
+        trials = np.vstack([lines.points[ranked[0]], together, cloud])
         winner = trials[order(trials)[0]]
         point, radius = winner, np.clip(_GROW * np.abs(winner - point).max(), _SHRINK**2 * radius, _WIDEST)
     return point
