@@ -58,13 +58,14 @@ def _saltelli(values: Array) -> Array:
 
 
 def _indices(surrogate: Surrogate, space: Space, box: Array, rng: np.random.Generator) -> Array:
-    """Of some draws that share one set of points, (draws, 2, d)."""
+    """On one set of points: first those of some draws' median surface, and then of each draw, (1 + draws, 2, d)."""
     d, paths = len(space), surrogate.paths(_DRAWS // _POINT_SETS, rng)
     count = 1024 if (d + 2) * (len(surrogate.sites.x) + _WAVES) < _AFFORDABLE else 512 if d <= _MANY_FACTORS else 128
     within = space.narrowed(box) if space.regions and (box != space.whole).any() else space
     a, b, mixed = _pairs(within, box if within is space else within.whole, count, rng)
     points = np.vstack([a, b, *mixed])
     values = paths(points if within is space else space.to_unit(within.from_unit(points)))
+    values = np.vstack([np.median(values, axis=0), values])
     values -= values.mean(1, keepdims=True)
     values /= np.maximum(np.abs(values).max(1, keepdims=True), np.finfo(float).tiny)  # or squares may overflow
     indices = _saltelli(values.reshape(len(values), d + 2, count))
@@ -77,15 +78,21 @@ def _indices(surrogate: Surrogate, space: Space, box: Array, rng: np.random.Gene
 def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
     """The draws use several sets of points, so the intervals hold the integration error as well as the model's.
 
+    Each draw's own errors pass for interactions, and raise its totals. So the estimate is that of the median surface,
+    and an interval holds both the draws' indices and their scatter about the estimate.
+
     Under rules the factors are not independent. The first order is then the correlation ratio, and the total Jansen's
     estimator, with the moves that `MEANING` describes. A factor that no rule names has its usual indices.
     """
     varies = bool(np.ptp(surrogate.sites.mean))
-    indices = np.full((1, 2, len(space)), float(varies))
+    indices = np.full((1, 2, 2, len(space)), float(varies))
     if varies and len(space) > 1:
         generators = np.random.default_rng(0).spawn(_POINT_SETS)
-        indices = np.vstack([_indices(surrogate, space, box, rng) for rng in generators])
-    summary = np.clip(np.quantile(indices, [0.5, 0.025, 0.975], axis=0, method="weibull"), 0, 1)
+        indices = np.array([_indices(surrogate, space, box, rng) for rng in generators])
+    estimate = np.median(indices[:, 0], axis=0)
+    middle, lower, upper = np.quantile(indices[:, 1:], [0.5, 0.025, 0.975], axis=(0, 1), method="weibull")
+    shift = estimate - middle
+    summary = np.clip([estimate, lower + np.minimum(shift, 0), upper + np.maximum(shift, 0)], 0, 1)
     data = {
         name + suffix: ("factor", summary[row, column])
         for column, name in enumerate(("first_order", "total"))
