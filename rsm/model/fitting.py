@@ -20,7 +20,11 @@ def fit(sites: Sites, effort: Effort = QUICK, options: Options = AUTOMATIC, spli
     if split is None:
         return fit_surface(sites, choose(sites.thinned()), effort, options)
     beyond, labels, stray = split.beyond(sites.runs), split.labels(sites), split.is_stray(sites)
-    gate = Gate.sharp_one(labels) if stray else Gate.fit(labels, effort, shunned=split.is_huge(sites))
+    gate = (
+        Gate.sharp_one(labels)
+        if stray or sites.deterministic
+        else Gate.fit(labels, effort, shunned=split.is_huge(sites))
+    )
     ordinary = fit(sites.where(~beyond), effort, options, splits - 1)
     return TwoGroups(sites, split, ordinary, _fit_far(sites.where(beyond), effort, splits - 1), gate, stray)
 

@@ -57,7 +57,7 @@ class Gate:
 
     @classmethod
     def sharp_one(cls, labels: Sites) -> "Gate":
-        """A sharp gate without weighing the other kinds, for a lone wild run, which could not tell them apart."""
+        """A sharp gate without weighing the other kinds: for runs that chance plays no part in, or a lone wild one."""
         return cls("sharp", fit_guide(_by_site(labels), Side()))
 
     def _conditioned(self, labels: Sites) -> "Gate":

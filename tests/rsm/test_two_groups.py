@@ -88,3 +88,11 @@ def test_the_search_leaves_a_level_that_it_knows_to_be_bad(tmp_path):
     factors = {"staff": rsm.Factor(2, 8, integer=True)} | {f"x{i}": (0, 1) for i in range(6)}
     searched = rsm.Study(cost, factors, budget=240).run(tmp_path, workers=0, progress=False).runs.staff.values[80:210]
     assert np.mean(searched == 2) < 0.1 and np.mean(searched == 3) > 0.4
+
+
+def test_without_noise_the_setting_decides_the_group():
+    """Far runs that are scattered like chance are still certain, since their replicates repeat them."""
+    a, b = design(33, 2)
+    y = bowl(a, b) - 50 * (np.arange(66) // 2 % 5 == 0)
+    model = rsm.Kriging().fit(np.c_[a, b], y)
+    np.testing.assert_allclose(model.predict(np.c_[a, b]), y, atol=1e-3)
