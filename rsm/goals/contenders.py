@@ -21,15 +21,15 @@ _MOST_SITES = 400  # that are tried as they are
 
 
 class Scrutiny(NamedTuple):
-    """How many ``draws`` are searched, at which ``radii`` each closes in, and whether they are ``detailed``."""
+    """So many ``draws``, the ``radii`` at which each is closed in on, and whether they have ``hidden`` detail."""
 
     draws: int
     radii: tuple[float, ...]
-    detailed: bool
+    hidden: bool
 
 
-FOR_A_ROUND = Scrutiny(48, (0.15, 0.05), detailed=False)  # runs sent after hidden features were found to be wasted
-FOR_THE_GAP = Scrutiny(200, (0.2, 0.08, 0.03), detailed=True)  # ten draws lie beyond its level
+FOR_A_ROUND = Scrutiny(48, (0.15, 0.05), hidden=False)  # runs sent after hidden features were found to be wasted
+FOR_THE_GAP = Scrutiny(200, (0.2, 0.08, 0.03), hidden=True)  # ten draws lie beyond its level
 
 
 class Contenders(NamedTuple):
@@ -87,7 +87,7 @@ def contenders(
     first points lose.
     """
     space, count = knowledge.space, scrutiny.draws
-    objective = knowledge.objective.paths(count, rng, scrutiny.detailed)
+    objective = knowledge.objective.paths(count, rng, scrutiny.hidden)
     constrained = [constraint.model.paths(count, rng) for constraint in knowledge.constraints]
     anywhere, elsewhere = _Best(point, count), _Best(point, count)
 

@@ -8,6 +8,7 @@ from scipy.special import exprel
 
 from rsm.checks import Array
 from rsm.gp import loops
+from rsm.gp.detail import Detail
 from rsm.gp.frame import Frame
 from rsm.gp.kernels import Kernel
 
@@ -27,11 +28,16 @@ _STRAIGHT = 1e-12  # a bend that stands for none, which would divide 0 by 0
 
 
 class Placed(NamedTuple):
-    """Points as a kernel takes them, (coordinates, m); the standard deviation at each; and their warped features."""
+    """Some points, each in a column.
+
+    It has their ``coordinates`` as the kernel takes them, the kernel's ``std`` there, their ``warped`` features for
+    the trend, and their plain ``offsets`` for any detail.
+    """
 
     coordinates: Array
     std: Array
     warped: Array
+    offsets: Array
 
     def part(self, rows: np.ndarray | slice) -> "Placed":
         """Some of the points."""
@@ -48,7 +54,7 @@ class Shifts(NamedTuple):
 
 
 class Covariance:
-    """σ(x) σ(x′) k(r). A geometry's parameters are optional, and each but ``places`` has an entry for each factor.
+    """σ(x) σ(x′) k(r), plus any `Detail`. Of a geometry's parameters, each but ``places`` has an entry a factor.
 
     ``log_length_scales``, ``log_variance``
         Any two levels without order are one unit apart, so their factor's length scale says how alike they all are.
@@ -69,6 +75,7 @@ class Covariance:
         self.kernel, self.frame, self._parameters = kernel.at(parameters), frame, parameters
         self.length_scales = np.exp(parameters["log_length_scales"])
         self.variance = float(np.exp(parameters["log_variance"][0]))
+        self.detail = Detail.of(parameters)
         self._d, scales = len(frame.width), frame.width / self.length_scales
         self._scales = (np.concatenate([scales, scales[frame.owners]]) if frame.levels else scales)[:, None]
 
@@ -100,15 +107,25 @@ class Covariance:
             coordinates = np.vstack([coordinates, places @ features[d:]])
         if "tilts" in parameters:
             std *= np.exp(parameters["tilts"] @ self._tilted_offsets(features))
-        return Placed(np.ascontiguousarray(coordinates), std, np.ascontiguousarray(warped))
+        return Placed(np.ascontiguousarray(coordinates), std, np.ascontiguousarray(warped), features[:d])
 
     def between(self, first: Placed, second: Placed) -> Array:
         """Covariances, (len first, len second)."""
-        return loops.scale(self.kernel.between(first.coordinates, second.coordinates), first.std, second.std)
+        covariances = loops.scale(self.kernel.between(first.coordinates, second.coordinates), first.std, second.std)
+        if self.detail:
+            covariances += self.detail.between(first.offsets, second.offsets)
+        return covariances
 
-    def lower_triangle(self, placed: Placed, diagonal: Array) -> Array:
-        """The points' covariances with each other, plus ``diagonal``, in Fortran order."""
-        return loops.lower_triangle(self.kernel.among(placed.coordinates), placed.std, placed.std**2 + diagonal)
+    def variances(self, placed: Placed) -> Array:
+        """Each point's covariance with itself."""
+        return placed.std**2 + (self.detail.variance if self.detail else 0.0)
+
+    def lower_triangle(self, placed: Placed, correlations: Array, diagonal: Array) -> Array:
+        """The points' covariances with each other, plus ``diagonal``, in Fortran order, from `Kernel.among` them."""
+        lower = loops.lower_triangle(correlations, placed.std, placed.std**2 + diagonal)
+        if self.detail:
+            lower += self.detail.lower_triangle(placed.offsets)
+        return lower
 
     def warp_derivatives(self, features: Array) -> Array:
         """The derivative of each factor's warped offset by its bend, (d, m)."""

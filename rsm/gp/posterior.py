@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.checks import Array
-from rsm.gp import loops, priors
+from rsm.gp import priors
 from rsm.gp.covariance import GEOMETRIES, Covariance, Placed
 from rsm.gp.process import Process
 from rsm.gp.scores import Scores
-from rsm.gp.solvers import Direct, Factors, Values, with_jitter
+from rsm.gp.solvers import Direct, Factors, Values
 from rsm.gp.structure import Layout, Structure
 
 _REACH = 40.0  # no parameter passes this, beyond which exponentials overflow
@@ -120,9 +120,7 @@ class Posterior:
         covariance, values = self.structure.covariance(parameters), self._noisy_values(parameters)
         placed = covariance.place(self._features)
         correlations = covariance.kernel.among(placed.coordinates)
-        sigma = loops.lower_triangle(correlations, placed.std, placed.std**2 + with_jitter(placed, values.noise))
-        if values.shared is not None:
-            sigma += values.shared
+        sigma = values.sigma(covariance, placed, correlations)
         columns = self._columns(placed) if self._trend_is_warped else self._unwarped_columns
         try:
             factors = Factors.of(sigma, columns, self.structure.stiffness)

@@ -57,10 +57,11 @@ STEP_STD = 1.0
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
-DETAIL_HEIGHT, DETAIL_LENGTH, DETAIL_SITES = 1.0, 0.5, 25
-"""Of the local features that a gap allows for, such as a kink, a small jump or a pit. Each touches few sites, so no
-fit of the whole surface rules them out while they are lower than one site's noise. That height is their standard
-deviation, with up to so many sites a factor; it falls as the fourth root of any more. The length is in extents."""
+HIDDEN_SHARE, HIDDEN_LENGTH, HIDDEN_SITES = 0.15, 0.5, 25
+"""Of the detail that a gap allows for beyond what the runs show. A pit or a small jump touches few sites, so no fit of
+the whole surface rules it out while it is lower than one site's noise. Each factor may hide some, and adds this share
+of that noise to its variance. Beyond so many sites a factor, the variance falls as their root. The length is in
+extents."""
 
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""
@@ -81,3 +82,8 @@ LEVEL_STD = 1.5
 def coefficient_std(d: int) -> float:
     """Of a weighed trend's terms, for factors coded to ±1: together the slopes can explain all of the variation."""
     return 2 / math.sqrt(d)
+
+
+def log_detail(noise: float) -> list[Normal]:
+    """Of a `Detail`'s variance and length: about that of a site's ``noise``, and two fifths of an extent."""
+    return [Normal(math.log(noise), 1.5), Normal(math.log(0.4), 0.7)]

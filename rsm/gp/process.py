@@ -8,9 +8,10 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rsm.checks import Array
-from rsm.gp import priors
+from rsm.gp import detail
 from rsm.gp.covariance import Placed
-from rsm.gp.kernels import Kernel, Matern32
+from rsm.gp.detail import Detail
+from rsm.gp.kernels import Kernel
 from rsm.gp.solvers import JITTER, Direct, Values, solve, with_jitter
 from rsm.gp.structure import Structure
 
@@ -65,7 +66,7 @@ class Process:
         solver, (placed, cross, basis) = self.solver, self._terms(points)
         mean = cross @ solver.weights + basis @ solver.coefficients
         explained, trend_error = solver.reduce(cross, basis)
-        variance = placed.std**2 - _squared_norms(explained) + _squared_norms(trend_error)
+        variance = self.prior.variances(placed) - _squared_norms(explained) + _squared_norms(trend_error)
         return Projection(placed, mean, np.maximum(variance, LEAST_VARIANCE * placed.std**2), explained, trend_error)
 
     def moments(self, points: Array) -> tuple[Array, Array]:
@@ -123,20 +124,22 @@ class Process:
         draws[:, pivots - 1] = rng.standard_normal((count, len(at.mean)))[:, :rank] @ np.tril(factor)[:, :rank].T
         return draws
 
-    def paths(self, count: int, rng: np.random.Generator, detail: float = 0.0) -> Callable[[Array], Array]:
+    def paths(self, count: int, rng: np.random.Generator, hidden: Detail | None = None) -> Callable[[Array], Array]:
         """One function that gives the mean and then each draw, (1 + count, m), at a cost linear in the points.
 
         A draw is a sum of random Fourier features, moved onto the data (Wilson et al. 2020). The draws share their
-        features, so many cost little more than one. With ``detail`` they show this process's errors where the true
-        surface also has local features of that standard deviation, along every ordered factor.
+        features, so many cost little more than one. With ``hidden`` they show this process's errors where the true
+        surface also has that detail.
         """
         solver, d = self.solver, len(self.structure.frame.width)
         smooth = _waves(self.prior.kernel, len(solver.anchors.coordinates), count, rng)
-        local = _waves(Matern32(), d, count, rng) if detail else None
+        details = [(each, _waves(detail.KERNEL, d, count, rng)) for each in (self.prior.detail, hidden) if each]
 
         def from_prior(placed: Placed) -> Array:
             draws = placed.std[:, None] * smooth(placed.coordinates)
-            return draws if local is None else draws + detail * local(placed.warped[:d] / priors.DETAIL_LENGTH)
+            for (variance, length), local in details:
+                draws += variance**0.5 * local(placed.offsets / length)
+            return draws
 
         weights, coefficients = solver.correct(from_prior(solver.anchors), rng)
         weights = np.column_stack([solver.weights, weights])

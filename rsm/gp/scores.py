@@ -43,12 +43,15 @@ class Scores:
 
     def add_covariance(self, covariance: Covariance, features: Array, correlations: Array) -> None:
         """Add what moves the process's own covariance. ``correlations`` are those of the sites, packed."""
-        coordinates, std, _ = self._placed
+        coordinates, std = self._placed.coordinates, self._placed.std
         self._add_stds(
             covariance.log_std_derivatives(features), loops.lower_triangle(correlations, std, std**2 * (1 + JITTER))
         )
         for name, packed in covariance.kernel.derivatives(coordinates).items():
             self.add_matrix(self._slices[name].start, loops.lower_triangle(packed, std, 0 * std))
+        if covariance.detail:
+            for entry, derivative in enumerate(covariance.detail.derivatives(self._placed.offsets)):
+                self.add_matrix(self._slices["log_detail"].start + entry, derivative)
         shifts = list(covariance.coordinate_derivatives(features, self._placed))
         positions = np.concatenate([self._slices[shift.name].start + shift.entry for shift in shifts])
         rows, moves = np.concatenate([s.rows for s in shifts]), np.vstack([s.derivatives for s in shifts])
@@ -99,7 +102,7 @@ class Scores:
 
         The gradient by such weights is 0 at 0, so this is the direction in which the likelihood curves up most.
         """
-        coordinates, std, _ = self._placed
+        coordinates, std = self._placed.coordinates, self._placed.std
         _, packed = next(covariance.kernel.slopes(coordinates))
         pairs = loops.lower_triangle(packed, std, 0 * std) * (np.outer(self._alpha, self._alpha) - self._precision)
         sums = _times(np.vstack([features, np.ones(len(std))]), np.asfortranarray(pairs))

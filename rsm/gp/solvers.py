@@ -52,9 +52,9 @@ class Values(NamedTuple):
         """The whole matrix."""
         return np.diag(self.noise) + (0 if self.shared is None else self.shared + self.shared.T)
 
-    def sigma(self, covariance: Covariance, placed: Placed) -> Array:
-        """The lower triangle of Σ."""
-        lower = covariance.lower_triangle(placed, with_jitter(placed, self.noise))
+    def sigma(self, covariance: Covariance, placed: Placed, correlations: Array) -> Array:
+        """The lower triangle of Σ, from the kernel's ``correlations`` among the sites."""
+        lower = covariance.lower_triangle(placed, correlations, with_jitter(placed, self.noise))
         if self.shared is not None:
             lower += self.shared
         return lower
@@ -131,7 +131,7 @@ class Direct:
         """Factorise and solve."""
         features = structure.frame.features(values.x)
         placed = covariance.place(features)
-        sigma = values.sigma(covariance, placed)
+        sigma = values.sigma(covariance, placed, covariance.kernel.among(placed.coordinates))
         columns = np.column_stack([structure.basis(features, placed), values.z])
         return cls(placed, values, Factors.of(sigma, columns, structure.stiffness))
 
@@ -206,7 +206,7 @@ class Inducing:
             located = self._structure.frame.features(x)
             placed = self._covariance.place(located)
             features = self._features(self._covariance.between(placed, self.anchors))
-            rest = np.maximum(placed.std**2 - np.einsum("ij,ij->j", features, features), 0)
+            rest = np.maximum(self._covariance.variances(placed) - np.einsum("ij,ij->j", features, features), 0)
             yield (
                 np.vstack([features, self._structure.basis(located, placed).T]),
                 z,
@@ -247,7 +247,7 @@ def _inducing_points(covariance: Covariance, values: Values, most: int) -> tuple
     choice = np.random.default_rng(0).permutation(len(values.z))[:_INDUCING_CHOICE]
     placed = covariance.place(covariance.frame.features(values.x[choice]))
     enough = max(_RESOLVED * float(np.median(values.noise)), JITTER * placed.std.max() ** 2)
-    rest, columns, chosen = placed.std**2, np.empty((most, len(choice))), list[int]()
+    rest, columns, chosen = covariance.variances(placed), np.empty((most, len(choice))), list[int]()
     while len(chosen) < most and (not chosen or rest.max() > enough):
         site, done = int(rest.argmax()), columns[: len(chosen)]
         column = covariance.between(placed.part(slice(site, site + 1)), placed)[0] - done[:, site] @ done

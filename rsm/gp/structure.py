@@ -44,7 +44,7 @@ class Structure:
     """All of a process but its parameters. One that is ``exact`` shuns inducing points wherever it can.
 
     With ``alike``, the factors' length scales are expected to be similar, and so are their bends. Many free ones would
-    fit the noise.
+    fit the noise. If ``detail`` is not 0, the process has a `Detail` whose variance is expected to be about that.
     """
 
     kernel: Kernel
@@ -54,6 +54,7 @@ class Structure:
     exact: bool = False
     alike: bool = False
     steps: Steps | None = None
+    detail: float = 0.0
 
     @cached_property
     def stiffness(self) -> Array:
@@ -72,6 +73,8 @@ class Structure:
         }
         for name in GEOMETRIES[self.geometry]:
             by_name[name] = [priors.GEOMETRY[name]] * (sum(self.frame.levels) if name == "places" else len(widths))
+        if self.detail:
+            by_name["log_detail"] = priors.log_detail(self.detail)
         return Layout(by_name | {name: [prior] for name, prior in self.kernel.priors.items()})
 
     def prior_correlation(self, layout: Layout) -> Array:

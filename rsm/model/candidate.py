@@ -30,10 +30,11 @@ class Candidate:
 
     @classmethod
     def first(cls, seen: Observations, structure: Structure) -> "Candidate":
-        """One whose mode is sought afresh, or from that of a guide with the same parameters."""
+        """One whose mode is sought afresh, or from that of a guide with the same parameters but for any detail."""
         posterior, guide = seen.posterior(structure), seen.guide
-        if guide and guide.structure.layout.priors == structure.layout.priors:
-            return cls(seen, posterior, posterior.climb(posterior.start_like(structure.layout.named(guide.parameters))))
+        if guide and guide.structure.layout.priors == replace(structure, detail=0.0).layout.priors:
+            start = posterior.start_like(guide.structure.layout.named(guide.parameters))
+            return cls(seen, posterior, posterior.climb(start))
         return cls(seen, posterior, posterior.mode(starts=1))
 
     @property

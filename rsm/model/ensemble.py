@@ -72,9 +72,9 @@ class Ensemble(Surrogate):
         picks = np.searchsorted(np.cumsum(self.weights)[:-1], (np.arange(count) + rng.random()) / count)
         return dict(zip(*(column.tolist() for column in np.unique(picks, return_counts=True)), strict=True))
 
-    def paths(self, count: int, rng: np.random.Generator, detailed: bool = False) -> Paths:
+    def paths(self, count: int, rng: np.random.Generator, hidden: bool = False) -> Paths:
         latent = {
-            k: self.members[k].process.paths(share, rng, self.members[k].detail() if detailed else 0.0)
+            k: self.members[k].process.paths(share, rng, self.members[k].hidden() if hidden else None)
             for k, share in self.deal(count, rng).items()
         }
         order = rng.permutation(count)  # so that draws of several models pair up at random
@@ -89,8 +89,9 @@ class Ensemble(Surrogate):
         return drawn
 
     def estimate(self, point: Array, fresh: Array) -> Estimate:
-        there = self.at(point[None])
-        background = Background(float(there.mean[0]), float(there.run_std[0]), self.sites.runs)
+        there, runs = self.at(point[None]), self.sites.runs
+        residuals = runs - self.mean(self.sites.x)[self.sites.site]
+        background = Background(float(there.mean[0]), float(there.run_std[0]), runs, residuals)
         return self.likelihood.estimate(fresh, background)
 
     def _still_suits(self, sites: Sites) -> bool:

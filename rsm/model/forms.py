@@ -8,6 +8,8 @@ import numpy as np
 
 from rsm.errors import InputError
 from rsm.gp.kernels import KERNELS, WEIGHED, WEIGHED_QUICKLY, WITH_ROUGH_PART
+from rsm.gp.solvers import JITTER
+from rsm.gp.structure import Structure
 from rsm.gp.trend import MOST_TERMS, TRENDS, Trend
 from rsm.model.candidate import PLAUSIBLE, Candidate, best_of
 from rsm.model.weights import by_evidence, by_family
@@ -15,7 +17,6 @@ from rsm.observe.likelihoods.base import Likelihood, Observations, guide_structu
 from rsm.observe.links import Identity, Link, Log
 from rsm.observe.seeds import observe
 from rsm.observe.sites import Sites
-from rsm.space.space import FEW_FACTORS
 
 _HOPELESS = 8.0  # log evidence below the plainest link's, which no other kernel or trend would make up
 _NEGLIGIBLE = 0.02  # of the best weight
@@ -50,7 +51,8 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
     if options.trend != "auto":
         guide = replace(guide, trend=_trends(sites, likelihood, options.trend)[0], geometry="even", alike=False)
     links = _links(sites, likelihood, options.link, for_map=thorough and not options.for_optimum)
-    starts = [Candidate.first(observe(likelihood, sites, link), guide) for link in links]
+    observed = [observe(likelihood, sites, link) for link in links]
+    starts = [Candidate.first(seen, _with_detail(guide, seen) if options.for_optimum else guide) for seen in observed]
     followed = _promising(starts) if thorough else [best_of(starts)]
     found = [candidate for start in followed for candidate in _variations(start, options, thorough)]
     may_step = (
@@ -63,6 +65,12 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
     weighed = by_family(found, (starts[0].seen.link, "even"), options.for_optimum) if thorough else by_evidence(found)
     weighed.sort(key=lambda candidate: -candidate.weight)
     return [candidate for candidate in weighed if candidate.weight >= _NEGLIGIBLE * weighed[0].weight]
+
+
+def _with_detail(structure: Structure, seen: Observations) -> Structure:
+    """An optimum turns on differences of about the noise's size, so features of that size need a term of their own."""
+    noise, is_ordered = float(np.median(seen.values.noise)), seen.sites.frame.offsets(seen.sites.x).any()
+    return replace(structure, detail=noise) if is_ordered and noise > JITTER else structure
 
 
 def _promising(starts: list[Candidate]) -> list[Candidate]:
@@ -80,11 +88,7 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
     """
     seen, (n, d), own = start.seen, start.seen.sites.x.shape, start.structure
     found = [start, start.varied(alike=False, geometry="even")] if own.alike else [start]
-    trends = [
-        trend
-        for trend in _trends(seen.sites, seen.likelihood, options.trend, thorough)
-        if trend.terms != own.trend.terms
-    ]
+    trends = [trend for trend in _trends(seen.sites, seen.likelihood, options.trend) if trend.terms != own.trend.terms]
     plainest = best_of(found)
     found += [plainest.varied(trend=trend) for trend in trends if thorough or trend.degree == 2]
     leader = best_of(found)
@@ -142,7 +146,7 @@ def _links(sites: Sites, likelihood: Likelihood, name: str, for_map: bool) -> li
     return [link]
 
 
-def _trends(sites: Sites, likelihood: Likelihood, name: str, thorough: bool = True) -> list[Trend]:
+def _trends(sites: Sites, likelihood: Likelihood, name: str) -> list[Trend]:
     frame, (n, d) = sites.frame, sites.x.shape
     if name in ("auto", "constant"):
         degrees = range(len(TRENDS) if name == "auto" else 1)
@@ -152,7 +156,7 @@ def _trends(sites: Sites, likelihood: Likelihood, name: str, thorough: bool = Tr
             for before, trend in pairwise(weighed)
             if before.terms != trend.terms and len(trend.terms) <= min(n, MOST_TERMS)
         ]
-        if name == "auto" and (d > (FEW_FACTORS if thorough else 2) or frame.levels) and n > 2 * d:
+        if name == "auto" and (d > 2 or frame.levels) and n > 2 * d:
             affordable.append(Trend.weighed(2, frame, likelihood.level_std, separable=True))
         return weighed[:1] + affordable
     trend = Trend.fixed(TRENDS.index(name), 2 * frame.features(sites.x).T)

@@ -98,8 +98,8 @@ class TwoGroups(Surrogate):
     def mean(self, points: Array) -> Array:
         return self.join(self.ordinary.mean(points), self.far.mean(points), self.far_chance(points))
 
-    def paths(self, count: int, rng: np.random.Generator, detailed: bool = False) -> Paths:
-        ordinary = self.ordinary.paths(count, rng, detailed)
+    def paths(self, count: int, rng: np.random.Generator, hidden: bool = False) -> Paths:
+        ordinary = self.ordinary.paths(count, rng, hidden)
         if self.stray:
             return ordinary
         far, gate = self.far.paths(count, rng), self.gate.ensemble.paths(count, rng)

@@ -8,6 +8,7 @@ from scipy.special import ndtr
 
 from rsm.checks import Array
 from rsm.gp import priors
+from rsm.gp.detail import Detail
 from rsm.gp.process import Process
 from rsm.model.surrogate import Bounds
 from rsm.model.widening import Widening
@@ -80,14 +81,15 @@ class Member:
         latent = self.process.multiplier * run_noise * likelihood.run_variance(link, mean)
         return np.sqrt(latent) * np.exp(link.log_slope(mean))
 
-    def detail(self) -> float:
-        """The latent standard deviation of the local features that the sites cannot rule out.
+    def hidden(self) -> Detail:
+        """The local features that the sites cannot rule out.
 
         A site's leave-one-out variance is less than its noise where the other runs on its seed reveal some of that.
         """
         process, (sites, d) = self.process, self.process.values.x.shape
         noise = np.median(np.minimum(process.multiplier * process.values.noise, process.surprises[1]))
-        return priors.DETAIL_HEIGHT * noise**0.5 * min(1.0, priors.DETAIL_SITES * d / sites) ** 0.25
+        sparseness = min(1.0, priors.HIDDEN_SITES * d / sites) ** 0.5
+        return Detail(float(priors.HIDDEN_SHARE * d * noise * sparseness), priors.HIDDEN_LENGTH)
 
     def jump(self, point: Array, others: Array) -> float:
         """The most by which steps alone change the response from one point to any of some others."""

@@ -230,6 +230,7 @@ def _describe_structure(structure: Structure) -> Record:
         "geometry": structure.geometry,
         "exact": structure.exact,
         "alike": structure.alike,
+        "detail": structure.detail,
         "degree": structure.trend.degree,
         "terms": structure.trend.terms,
         "stiffness": structure.trend.stiffness,
@@ -250,4 +251,5 @@ def _restore_structure(record: Record) -> Structure:
         record["exact"],
         record["alike"],
         Steps(**record["steps"]) if record.get("steps") else None,
+        record.get("detail", 0.0),
     )

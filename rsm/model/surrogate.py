@@ -101,8 +101,8 @@ class Surrogate(ABC):
         """`Prediction.mean` alone, which is often much cheaper."""
 
     @abstractmethod
-    def paths(self, count: int, rng: np.random.Generator, detailed: bool = False) -> Paths:
-        """Draws of the whole surface. ``detailed`` ones also have local features that the noise could be hiding."""
+    def paths(self, count: int, rng: np.random.Generator, hidden: bool = False) -> Paths:
+        """Draws of the whole surface. With ``hidden`` they also have what detail the noise could be hiding."""
 
     @abstractmethod
     def estimate(self, point: Array, fresh: Array) -> Estimate:

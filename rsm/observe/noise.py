@@ -20,7 +20,7 @@ _NEWTON_STEPS = 3
 _POOLS = 200  # more sites than this are pooled into so many
 _NO_FREEDOM = 1e-3  # an estimate with less says nothing
 _ROUNDING = 1e-20  # of the largest variance: smaller ones are ties
-_TIE = 0.1  # of the smallest real variance, which stands for a tie on the log scale
+_QUIETEST = 0.01  # of the median variance. Ties on a plateau would else be all that a surface is fitted to
 _HEAVY_TAILS = 0.3  # the prior spread of a log multiplier, which lets s² scatter more than that of normal runs
 _WIDEST = 1.0  # the most variance of the log that raises a prediction, far from any site
 
@@ -72,8 +72,7 @@ def smooth(x: Array, levels: Levels, variance: Array, half_freedom: Array, like:
         x, variance, half = _pooled(x, levels, variance, half)
     if len(x) < 3 or (like and not like.process):
         return Noise(float(np.average(variance, weights=half)))
-    real = variance > _ROUNDING * variance.max()
-    variance = np.where(real, variance, _TIE * variance[real].min())
+    variance = np.maximum(variance, _QUIETEST * np.median(variance[variance > _ROUNDING * variance.max()]))
     level, shape = float(np.exp(np.log(variance).mean())), np.maximum(half, 0.5)
     values = Values(x, np.log(variance / level) - digamma(shape) + np.log(shape), polygamma(1, shape) * shape / half)
     if like and like.process:

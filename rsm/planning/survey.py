@@ -6,6 +6,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import Constraint, Knowledge
+from rsm.goals.optimise import SIGNS
 from rsm.model.failures import Failures
 from rsm.model.fitting import fit
 from rsm.model.forms import Options
@@ -86,7 +87,7 @@ class Modeller:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self._problem, self._options = problem, Options(for_optimum=problem.goal_name in SIGNS)
         self._tuned: tuple[int, Knowledge | None] | None = None
 
     def knowledge(self, survey: Survey, tuned_before: int | None = None) -> Knowledge | None:
@@ -102,8 +103,8 @@ class Modeller:
 
     def thorough(self, quick: Knowledge) -> Knowledge:
         """Of the same runs, with the parameters integrated over, as the findings will have it."""
-        effort, options = Effort("gibbs", self._problem.seed), Options(for_optimum=True)
-        objective, *others = (fit(model.sites, effort, options) for model in quick.models)
+        effort = Effort("gibbs", self._problem.seed)
+        objective, *others = (fit(model.sites, effort, self._options) for model in quick.models)
         constraints = list(map(Constraint, others, self._problem.constraints.values()))
         return replace(quick, objective=objective, constraints=constraints)
 
@@ -120,7 +121,7 @@ class Modeller:
             sites = collapse(runs.points[good], runs.values(name)[good], errors, runs.seeds[good], runs.space.levels)
             if len(sites.x) < 2:
                 return None
-            models.append((old.models[position].updated(sites) if old else None) or fit(sites))
+            models.append((old.models[position].updated(sites) if old else None) or fit(sites, options=self._options))
         objective, *others = models[: 1 + len(further)]
         bounded = list(map(Constraint, models[1 + len(further) :], constraints.values()))
         failures = Failures.of(runs.points, runs.failed, runs.space.levels, like=old.failures if old else None)

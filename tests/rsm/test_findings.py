@@ -189,7 +189,7 @@ def test_a_trade_within_the_noise_gets_no_rate():
     table["taste"] = table["a"] + rng.normal(0, 0.02, 33)
     table["cost"] = 5 * table["b"] + 0.3 * table["a"] + rng.normal(0, 0.5, 33)
     text = words(rsm.fit(table, {"taste": "maximize", "cost": "minimize"}, where="b == 0.5", factors=["a", "b"]))
-    assert "do not show that cost differs along the front" in text and "buys" not in text
+    assert re.search("do not show that (taste or )?cost differs along the front", text) and "buys" not in text
 
 
 def test_a_share_that_rounds_to_nothing_is_listed_by_what_it_may_be(result):

@@ -115,7 +115,7 @@ def test_the_gap_matches_exact_draws_on_a_grid(constrained):
     draws = objective.at(grid).sample(2000, rng)
     allowed = constraints[0].model.at(grid).sample(2000, rng) >= 0.6 if constrained else True
     regrets = draws[:, 0] - np.where(allowed, draws, np.inf).min(1)
-    gap = contenders(knowledge, 1, point, Scrutiny(400, (0.2, 0.08, 0.03), detailed=False), rng).gap
+    gap = contenders(knowledge, 1, point, Scrutiny(400, (0.2, 0.08, 0.03), hidden=False), rng).gap
     assert 0.91 < np.mean(regrets <= gap) < 0.985  # three standard errors of its draws
 
 

@@ -1,6 +1,7 @@
 """The engine's parts against formulas written out directly."""
 
 import signal
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.special import logsumexp
 
 from rsm.gp import loops, solvers
+from rsm.gp.detail import Detail
 from rsm.gp.frame import Frame
 from rsm.gp.kernels import KERNELS
 from rsm.gp.posterior import Posterior
@@ -134,6 +136,29 @@ def test_gradient_matches_finite_differences(data, kernel, geometry):
     np.testing.assert_allclose(posterior.gradient(at), approx_fprime(at, posterior, 1e-6), atol=2e-4)
 
 
+def detailed(geometry):
+    structure, parameters = structure_of(geometry=geometry, trend=Trend.weighed(0, CUBE, level_std=1))
+    return replace(structure, detail=0.1), np.r_[parameters, np.log([0.2, 0.15])]
+
+
+def test_detail_adds_its_own_covariance_to_predictions_and_paths(data, solver):
+    (structure, parameters), both = detailed("even"), np.vstack([data.x, POINTS])
+    k = 1 + 1.7 * correlation("matern52", both, both, [0.3, 0.8]) + 0.2 * correlation("matern32", both, both, 0.15)
+    weights = np.linalg.solve(k[:25, :25] + np.diag(data.noise), k[:25, 25:])
+    variance, process = (k[25:, 25:] - k[25:, :25] @ weights).diagonal(), Process(structure, parameters, data)
+    np.testing.assert_allclose(process.moments(POINTS), [data.z @ weights, variance], atol=1e-7)
+    rng = np.random.default_rng(0)
+    draws = np.vstack([process.paths(40, rng)(POINTS)[1:] for _ in range(100)])
+    np.testing.assert_allclose(draws.var(0), variance, rtol=5 * (2 / len(draws)) ** 0.5)
+
+
+@pytest.mark.parametrize("geometry", GEOMETRIES)
+def test_gradient_with_detail_matches_finite_differences(data, geometry):
+    structure, parameters = detailed(geometry)
+    posterior, at = Posterior(structure, data, 0.5), np.r_[parameters, 0.4]
+    np.testing.assert_allclose(posterior.gradient(at), approx_fprime(at, posterior, 1e-6), atol=2e-4)
+
+
 def test_a_sum_of_kernels_is_their_weighted_mean(data):
     structure, parameters = structure_of("matern52+exponential")
     covariance, r = structure.covariance(parameters), np.linalg.norm((data.x[:, None] - data.x) / [0.3, 0.8], axis=-1)
@@ -164,7 +189,7 @@ def test_paths_with_detail_have_the_errors_of_a_predictor_that_ignores_it(data):
     assumed = 1 + 1.7 * correlation("gaussian", both, both, [0.3, 0.8]) + np.diag(np.r_[data.noise, np.zeros(7)])
     errors = np.hstack([-np.linalg.solve(assumed[:25, :25], assumed[:25, 25:]).T, np.eye(7)])
     expected = np.diag(errors @ (assumed + 0.6**2 * correlation("matern32", both, both, 0.5)) @ errors.T)
-    draws = np.vstack([process.paths(40, rng, detail=0.6)(POINTS)[1:] for _ in range(100)])
+    draws = np.vstack([process.paths(40, rng, hidden=Detail(0.6**2, 0.5))(POINTS)[1:] for _ in range(100)])
     np.testing.assert_allclose(draws.var(0), expected, rtol=5 * (2 / len(draws)) ** 0.5)
     assert (expected > 1.25 * process.moments(POINTS)[1]).any()
 

@@ -6,9 +6,8 @@ from scipy import stats
 from scipy.integrate import quad
 
 from rsm.model.fitting import fit
-from rsm.observe.likelihoods.base import Background
+from rsm.observe.likelihoods.base import Background, t_interval
 from rsm.observe.likelihoods.binary import Binary, Side
-from rsm.observe.likelihoods.normal import Normal
 from rsm.observe.likelihoods.quasi import Share, Skewed
 from rsm.observe.links import Identity, Log, Probit, Softplus
 from rsm.observe.sites import collapse
@@ -68,7 +67,7 @@ def test_the_deviance_is_the_integral_that_defines_it(likelihood):
 
 
 def test_no_counts_at_all_give_the_poisson_bound():
-    found = Skewed(power=1).estimate(np.zeros(10), Background(0.25, 0.5, np.array([0.0, 9.0])))
+    found = Skewed(power=1).estimate(np.zeros(10), Background(0.25, 0.5, np.array([0.0, 9.0]), np.zeros(2)))
     assert (found.lower, found.upper) == pytest.approx((0, stats.chi2.ppf(0.975, 2) / 2 / 10), abs=1e-3)
 
 
@@ -78,8 +77,22 @@ def test_intervals_hold_on_log_normal_runs_where_students_do_not():
         x = np.repeat(rng.random((30, 1)), 6, axis=0)
         model = fit(collapse(x, (1 + x[:, 0]) * rng.lognormal(-1.125, 1.5, len(x))))
         for fresh in 1.5 * rng.lognormal(-1.125, 1.5, (100, 10)):
-            found, plain = model.estimate(np.array([0.5]), fresh), Normal().estimate(fresh, Background(0, 0, fresh))
+            found, plain = model.estimate(np.array([0.5]), fresh), t_interval(fresh, 0)
             held.append([found.lower < 1.5 < found.upper, plain.lower < 1.5 < plain.upper])
             assert found.lower > 0
     ours, students = np.mean(held, axis=0)
     assert students < 0.8 and ours > 0.95 - 3 * (0.05 * 0.95 / len(held)) ** 0.5 - 0.02  # 4 fits share the tail's error
+
+
+def test_an_interval_allows_for_a_tail_that_only_the_other_runs_showed():
+    """Half of the samples of 20 have none of the rare large runs, and Student's interval then lies too low."""
+    rng = np.random.default_rng(0)
+
+    def errors(size):
+        return rng.normal(0, 0.5, size) + 10 * (rng.random(size) < 0.03) - 0.3
+
+    x = rng.random((600, 1))
+    model = fit(collapse(x, 30 * x[:, 0] - 15 + errors(600)))
+    found = [(model.estimate(np.array([0.5]), fresh), t_interval(fresh, 0)) for fresh in errors((300, 20))]
+    ours, students = np.mean([[each.lower < 0 < each.upper for each in pair] for pair in found], axis=0)
+    assert students < 0.75 and ours > 0.95 - 3 * (0.05 * 0.95 / 300) ** 0.5

@@ -42,11 +42,15 @@ class Estimate(NamedTuple):
 
 
 class Background(NamedTuple):
-    """What a study's other runs say of fresh ones: the mean and one run's spread there, and all the runs' values."""
+    """What a study's other runs say of fresh ones.
+
+    It has the predicted ``mean`` and one run's spread there, and all the ``runs`` with their ``residuals``.
+    """
 
     mean: float
     run_std: float
     runs: Array
+    residuals: Array
 
 
 def t_interval(fresh: Array, run_std: float) -> Estimate:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import stdtrit
 
 from rsm.checks import Array
 from rsm.gp import priors
@@ -34,6 +33,8 @@ _MANY_NEIGHBOURS = 50  # sites, among which the loss of a typical one does not s
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
 _BEYOND_PLATEAU = 0.05  # of the whole range, likewise
+_RESAMPLES = 4000  # of which a hundred lie in each tail
+_LEAST_SCATTER = 0.01  # of the residuals' spread, for a resample whose runs tie
 
 
 @dataclass(frozen=True)
@@ -161,11 +162,23 @@ class Normal(Exact):
         return replace(seen, guide=guide)
 
     def estimate(self, fresh: Array, background: Background) -> Estimate:
-        """Student's interval, whose end in the long tail moves out by the first Edgeworth term (Hall 1992)."""
+        """Student's interval. If the runs are skewed, it reaches at least as far as the bootstrap-t interval does.
+
+        That resamples the other runs' residuals, so a tail that they showed and the fresh runs missed still counts.
+        """
         found = t_interval(fresh, background.run_std)
-        quantile = stdtrit(max(len(fresh) - 1, 2), 1 - TAIL)
-        shift = float(found.standard_error * self.skewness * (2 * quantile**2 + 1) / (6 * np.sqrt(len(fresh))))
-        return found._replace(lower=found.lower + min(shift, 0), upper=found.upper + max(shift, 0))
+        if not self.skewness or not np.ptp(fresh):
+            return found
+        lower, upper = found.mean - found.standard_error * _t_quantiles(background.residuals, len(fresh))[::-1]
+        return found._replace(lower=min(found.lower, float(lower)), upper=max(found.upper, float(upper)))
+
+
+def _t_quantiles(residuals: Array, runs: int) -> Array:
+    """Of Student's statistic in samples of so many runs, at both tails (Efron and Tibshirani 1993, section 12.5)."""
+    errors = (residuals - residuals.mean()) / (spread_of(residuals) or 1.0)
+    samples = np.random.default_rng(0).choice(errors, (_RESAMPLES, runs))
+    standard_errors = np.maximum(samples.std(1, ddof=1), _LEAST_SCATTER) / runs**0.5
+    return np.quantile(samples.mean(1) / standard_errors, [TAIL, 1 - TAIL])
 
 
 def _clear_of_bounds(sites: Sites, link: Link) -> bool:
