@@ -20,7 +20,7 @@ from versions import RELEASE, ROOT, measured, release_folder
 
 import rsm
 
-FIRST, COUNT = 7000, 150  # the defaults were chosen on numbers below 1,000
+FIRST, COUNT = 8000, 150  # the defaults were chosen on numbers below 1,000
 FLOOR = 0.002  # a loss below which nobody would care
 FAR_OFF = 0.1
 BATCH = 25  # problems to a process

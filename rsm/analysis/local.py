@@ -102,7 +102,8 @@ class LocalQuadratics:
         surfaces = np.vstack([surrogate.mean(points), surrogate.paths(_DRAWS, rng)(points)])
         offsets = surfaces.mean(1)
         surfaces -= offsets[:, None]
-        coefficients: Array = lstsq(basis, surfaces.T, cond=1e-10, lapack_driver="gelsy")[0].T
+        # The points fill the region, so the normal equations are well conditioned but for what rules tie together.
+        coefficients: Array = lstsq(basis.T @ basis, (surfaces @ basis).T, cond=1e-12, lapack_driver="gelsy")[0].T
         self.r2 = explained(surfaces[0] - basis @ coefficients[0], surfaces[0])
         coefficients[:, 0] += offsets
         self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)

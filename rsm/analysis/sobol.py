@@ -1,9 +1,12 @@
 """Sobol indices of posterior draws of the surface."""
 
+from functools import partial
+
 import numpy as np
 import xarray as xr
 
 from rsm.checks import Array
+from rsm.gp.threads import in_parallel, one_thread
 from rsm.model.surrogate import Surrogate
 from rsm.space.sampling import sobol_points
 from rsm.space.space import Space
@@ -75,6 +78,7 @@ def _indices(surrogate: Surrogate, space: Space, box: Array, rng: np.random.Gene
     return indices
 
 
+@one_thread
 def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
     """The draws use several sets of points, so the intervals hold the integration error as well as the model's.
 
@@ -88,7 +92,7 @@ def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
     indices = np.full((1, 2, 2, len(space)), float(varies))
     if varies and len(space) > 1:
         generators = np.random.default_rng(0).spawn(_POINT_SETS)
-        indices = np.array([_indices(surrogate, space, box, rng) for rng in generators])
+        indices = np.array(in_parallel(partial(_indices, surrogate, space, box), generators, len(surrogate.sites.x)))
     estimate = np.median(indices[:, 0], axis=0)
     middle, lower, upper = np.quantile(indices[:, 1:], [0.5, 0.025, 0.975], axis=(0, 1), method="weibull")
     shift = estimate - middle

@@ -26,7 +26,14 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 @compiled
 def _add_squared_distances(a: Array, i: int, b: Array, start: int, out: Array) -> None:
-    for k in range(len(a)):
+    """Four coordinates at a time, since reading and writing ``out`` costs more than the arithmetic."""
+    in_fours = len(a) - len(a) % 4
+    for k in range(0, in_fours, 4):
+        a0, a1, a2, a3 = a[k, i], a[k + 1, i], a[k + 2, i], a[k + 3, i]
+        b0, b1, b2, b3 = b[k, start:], b[k + 1, start:], b[k + 2, start:], b[k + 3, start:]
+        for j in range(len(out)):
+            out[j] += (a0 - b0[j]) ** 2 + (a1 - b1[j]) ** 2 + (a2 - b2[j]) ** 2 + (a3 - b3[j]) ** 2
+    for k in range(in_fours, len(a)):
         here, there = a[k, i], b[k, start:]
         for j in range(len(out)):
             out[j] += (here - there[j]) ** 2

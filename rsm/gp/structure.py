@@ -74,7 +74,7 @@ class Structure:
         for name in GEOMETRIES[self.geometry]:
             by_name[name] = [priors.GEOMETRY[name]] * (sum(self.frame.levels) if name == "places" else len(widths))
         if self.detail:
-            by_name["log_detail"] = priors.log_detail(self.detail)
+            by_name["log_detail"] = priors.log_detail(self.detail, len(widths))
         return Layout(by_name | {name: [prior] for name, prior in self.kernel.priors.items()})
 
     def prior_correlation(self, layout: Layout) -> Array:

@@ -1,7 +1,9 @@
-"""Results that do not depend on the number of cores."""
+"""Work on several cores, with results that do not depend on their number."""
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
@@ -9,6 +11,8 @@ from threadpoolctl import ThreadpoolController
 
 P = ParamSpec("P")
 T = TypeVar("T")
+U = TypeVar("U")
+_FEWEST_SITES = 350  # with fewer, threads mostly wait for Python's lock, and are slower than one
 _controller = functools.cache(ThreadpoolController)
 
 
@@ -31,3 +35,12 @@ def one_thread(function: Callable[P, T]) -> Callable[P, T]:
                 raise _interruption(error) or error from None
 
     return limited
+
+
+def in_parallel(function: Callable[[T], U], items: Sequence[T], sites: int) -> list[U]:
+    """The function of each item, on threads if it works on enough ``sites``. The calls must share no random numbers."""
+    threads = min(len(items), os.cpu_count() or 1) if sites >= _FEWEST_SITES else 1
+    if threads <= 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, items))

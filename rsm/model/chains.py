@@ -120,11 +120,11 @@ def run_chains(candidates: list[Candidate], sampler: str, seed: int) -> tuple[Ch
 
     The cap counts draws and not seconds, so that a seed gives the same answer on a busy machine.
     """
-    joint, d = Joint(candidates), candidates[0].seen.sites.x.shape[1]
+    joint, (sites, d) = Joint(candidates), candidates[0].seen.sites.x.shape
     has_noise = [bool(candidate.posterior.noise_spread) for candidate in candidates]
     chosen, shared, draws = [], [], [list[Array]() for _ in candidates]
     next_check: float = _FEWEST_BLOCKS
-    for points in SAMPLERS[sampler](joint, joint.size, _BLOCK, np.random.default_rng(seed)):
+    for points in SAMPLERS[sampler](joint, joint.size, _BLOCK, np.random.default_rng(seed), sites):
         chosen.append(np.zeros(points.shape[:2], int))
         shared.append(np.zeros((*points.shape[:2], d + 1 + any(has_noise))))
         for draw in np.ndindex(points.shape[:2]):

@@ -10,6 +10,7 @@ from rsm.errors import InputError
 from rsm.gp.kernels import KERNELS, WEIGHED, WEIGHED_QUICKLY, WITH_ROUGH_PART
 from rsm.gp.solvers import JITTER
 from rsm.gp.structure import Structure
+from rsm.gp.threads import in_parallel
 from rsm.gp.trend import MOST_TERMS, TRENDS, Trend
 from rsm.model.candidate import PLAUSIBLE, Candidate, best_of
 from rsm.model.weights import by_evidence, by_family
@@ -51,10 +52,15 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
     if options.trend != "auto":
         guide = replace(guide, trend=_trends(sites, likelihood, options.trend)[0], geometry="even", alike=False)
     links = _links(sites, likelihood, options.link, for_map=thorough and not options.for_optimum)
-    observed = [observe(likelihood, sites, link) for link in links]
-    starts = [Candidate.first(seen, _with_detail(guide, seen) if options.for_optimum else guide) for seen in observed]
+
+    def first(link: Link) -> Candidate:
+        seen = observe(likelihood, sites, link)
+        return Candidate.first(seen, _with_detail(guide, seen) if options.for_optimum else guide)
+
+    starts = in_parallel(first, links, len(sites.x))
     followed = _promising(starts) if thorough else [best_of(starts)]
-    found = [candidate for start in followed for candidate in _variations(start, options, thorough)]
+    varied = in_parallel(lambda start: _variations(start, options, thorough), followed, len(sites.x))
+    found = [candidate for candidates in varied for candidate in candidates]
     may_step = (
         options.kernel == options.link == options.trend == "auto"
         and likelihood.may_step
@@ -90,15 +96,17 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
     found = [start, start.varied(alike=False, geometry="even")] if own.alike else [start]
     trends = [trend for trend in _trends(seen.sites, seen.likelihood, options.trend) if trend.terms != own.trend.terms]
     plainest = best_of(found)
-    found += [plainest.varied(trend=trend) for trend in trends if thorough or trend.degree == 2]
+    trends = [trend for trend in trends if thorough or trend.degree == 2]
+    found += in_parallel(lambda trend: plainest.varied(trend=trend), trends, n)
     leader = best_of(found)
     if n >= _SITES_PER_FACTOR * (d + 1):
-        found += [leader.varied(geometry=name) for name in _geometries(seen) if name != leader.structure.geometry]
+        geometries = [name for name in _geometries(seen) if name != leader.structure.geometry]
+        found += in_parallel(lambda name: leader.varied(geometry=name), geometries, n)
     if options.kernel == "auto":
         reshaped = best_of(found)
         names = [*(WEIGHED if thorough and d <= _MOST_IN_PRODUCT else WEIGHED_QUICKLY)]
         names += [] if seen.run_noise.level else [WITH_ROUGH_PART]
-        found += [leader.varied(kernel=KERNELS[name]) for name in names]
+        found += in_parallel(lambda name: leader.varied(kernel=KERNELS[name]), names, n)
         found += [] if reshaped is leader else [reshaped.varied(kernel=KERNELS["matern32"])]
     return found
 
@@ -124,7 +132,7 @@ def _with_steps(guide: Candidate, best: Candidate, thorough: bool) -> list[Candi
 
     There are two steps at most. More would mostly serve to patch up a wall that is steep but continuous.
     """
-    first = best_of([guide.stepped(repeats=False), guide.stepped(repeats=True)])
+    first = best_of(in_parallel(guide.stepped, [False, True], len(guide.seen.sites.x)))
     if first.evidence < max(guide.evidence - PLAUSIBLE, best.evidence - _HOPELESS):
         return []
     leader = best_of(_variations(first, Options(), thorough)) if first.evidence > guide.evidence else first

@@ -5,10 +5,12 @@ A sampler is a generator of blocks of draws, each (chain, draw, coordinate), aft
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from rsm.checks import Array
+from rsm.gp.threads import in_parallel
 
 Density = Callable[[Array], float]
 
@@ -83,24 +85,24 @@ def _fitted(draws: Array) -> _Proposal:
     return _Proposal(draws.mean(0) * count / (count + _DRAWS_FOR_MEAN), covariance)
 
 
-def gibbs(density: Density, size: int, block: int, rng: np.random.Generator) -> Iterator[Array]:
+def gibbs(density: Density, size: int, block: int, rng: np.random.Generator, sites: int = 0) -> Iterator[Array]:
     """Adaptive Metropolis-within-Gibbs with independence steps.
 
     The steps adapt in the warm-up. The proposal follows all the draws so far, and so changes ever less, which keeps
-    the chains ergodic (Roberts and Rosenthal 2007).
+    the chains ergodic (Roberts and Rosenthal 2007). A density of many ``sites`` is worth a thread for each chain.
     """
     steps, proposal = np.full(size, _FIRST_STEP), _Proposal(np.zeros(size), np.eye(size))
-    chains = [_Chain(density, start, rng) for start in proposal.draw(CHAINS, rng)]
+    chains = [_Chain(density, proposal.draw(1, own)[0], own) for own in rng.spawn(CHAINS)]
     length = max(_WARM_UP, block // 2)
     seen = np.vstack([chain.run(length, steps, proposal, adapt=True)[_SETTLING:] for chain in chains])
     while True:
-        proposal = _fitted(seen)
-        draws = np.array([chain.run(block, steps, proposal, adapt=False) for chain in chains])
+        advance = partial(_Chain.run, count=block, steps=steps, proposal=_fitted(seen), adapt=False)
+        draws = np.array(in_parallel(advance, chains, sites))
         seen = np.vstack([seen, *draws])
         yield draws
 
 
-def ensemble(density: Density, size: int, block: int, rng: np.random.Generator) -> Iterator[Array]:
+def ensemble(density: Density, size: int, block: int, rng: np.random.Generator, sites: int = 0) -> Iterator[Array]:
     """emcee's differential-evolution move, each walker a chain. Its snooker move is biased, and is left out."""
     import emcee
 
