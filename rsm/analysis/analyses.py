@@ -149,7 +149,8 @@ class Analyses(Models):
         It has each factor, the ``mean`` with its ``lower`` and ``upper`` (95%), ``feasibility``, ``runs``, and
         ``probability_best``: that it meets any constraints, and that no other which does is better.
         """
-        return ranking(self.knowledge, self._require_aim(), self.anchor, check_count("count", count, 1))
+        aim, count = self._require_aim(), check_count("count", count, 1)
+        return ranking(self.knowledge, aim, self.anchor, self._contenders.points, count)
 
     @cached_property
     @one_thread

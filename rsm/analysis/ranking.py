@@ -19,11 +19,10 @@ _MOST_COMPARED = 400  # settings, beyond which only the likely ones enter the dr
 _MOST_SCREENED = 20_000  # settings, whose predictions take a second or two
 
 
-def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> Array:
+def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Array, count: int) -> Array:
     space = knowledge.space
     if space.every is not None and len(space.every) <= _MOST_COMPARED:
         return space.every
-    rivals = aim.contenders(knowledge, best).points
     others = (
         space.every if space.every is not None and len(space.every) <= _MOST_SCREENED else Lines(space, best).points
     )
@@ -31,14 +30,17 @@ def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, count: int) ->
     return group(np.vstack([best, rivals, leading]))[0]
 
 
-def ranking(knowledge: Knowledge, aim: Optimise, best: Array, count: int) -> xr.Dataset:
-    """The leader, the answer and the likeliest to be best, in the goal's order. That chance is from joint draws."""
+def ranking(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Array, count: int) -> xr.Dataset:
+    """The leader, the answer and the likeliest to be best, in the goal's order.
+
+    That chance is from joint draws. Among many settings, only the leading ones and the answer's ``rivals`` enter them.
+    """
     space, model, rng = knowledge.space, knowledge.objective, np.random.default_rng(0)
     if real := [name for name, axis in space.axes.items() if axis.count == math.inf]:
         raise InputError(
             f"the real factor {real[0]!r} has no end of settings to rank; see .compare, or make it a Choice"
         )
-    points = _contenders(knowledge, aim, best, count)
+    points = _contenders(knowledge, aim, best, rivals, count)
     objective, *constrained = (each.at(points).sample(_DRAWS, rng) for each in knowledge.models)
     losses = np.where(violations(knowledge, points, constrained) > 0, np.inf, aim.sign * objective)
     winners = np.isfinite(losses) & (losses == losses.min(1, keepdims=True))

@@ -268,7 +268,7 @@ def _model(analyses: Analyses, response: str) -> ModelCheck:
         shared_noise=model.surrogate.main.shared_noise(),
         constant=not np.ptp(sites.mean) and not sites.std.any(),
         effect=shows_effect(model.surrogate, assessment),
-        failures_located=analyses.knowledge.failures.located,
+        failures_located=analyses.knowledge.failures.located is not None,
         candidates={labels[i]: counts[i] / counts.sum() for i in np.argsort(-counts, kind="stable")},
     )
 

@@ -79,8 +79,8 @@ def conditions(
     for gate in gates:
         chance = gate.mean[targets]
         questions.append(Question(Lookahead([Part(gate)], 1.0, targets), 2 * np.minimum(chance, 1 - chance)))
-    if knowledge.failures.gate and knowledge.failures.located:
-        failing = knowledge.failures.gate.ensemble.at(points)
+    if knowledge.failures.located:
+        failing = knowledge.failures.located.at(points)
         doubt = failing.chance((knowledge.failures.tolerated, None))[targets]
         questions.append(Question(Lookahead([Part(failing)], 1.0, targets), doubt))
     return questions

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rsm.checks import Array
+from rsm.model.ensemble import Ensemble
 from rsm.model.gate import Gate
 from rsm.observe.sites import collapse
 from rsm.space.levels import Levels
@@ -32,12 +33,12 @@ class Failures:
         return cls(gate) if gate.kind == "steady" else cls(gate, gate.least_rate() + _MARGIN)
 
     @property
-    def located(self) -> bool:
-        """Whether some settings fail more often than others."""
-        return self.gate is not None and self.gate.kind != "steady"
+    def located(self) -> Ensemble | None:
+        """The chance of failing, if some settings fail more often than others."""
+        return self.gate.ensemble if self.gate and self.gate.kind != "steady" else None
 
     def safety(self, points: Array) -> Array:
         """The probability that a setting does not fail often."""
-        if self.gate is None or not self.located:
+        if self.located is None:
             return np.ones(len(points))
-        return self.gate.ensemble.at(points).chance((None, self.tolerated))
+        return self.located.at(points).chance((None, self.tolerated))
