@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rsm.errors import InputError
-from rsm.gp.kernels import KERNELS, WEIGHED, WEIGHED_QUICKLY, WITH_ROUGH_PART
+from rsm.gp.kernels import KERNELS, WEIGHED, WITH_ROUGH_PART, Radial
 from rsm.gp.solvers import JITTER
 from rsm.gp.structure import Structure
 from rsm.gp.threads import in_parallel
@@ -100,21 +100,22 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
     found += in_parallel(lambda trend: plainest.varied(trend=trend), trends, n)
     leader = best_of(found)
     if n >= _SITES_PER_FACTOR * (d + 1):
-        geometries = [name for name in _geometries(seen) if name != leader.structure.geometry]
+        geometries = [name for name in _geometries(seen, thorough) if name != leader.structure.geometry]
         found += in_parallel(lambda name: leader.varied(geometry=name), geometries, n)
     if options.kernel == "auto":
         reshaped = best_of(found)
-        names = [*(WEIGHED if thorough and d <= _MOST_IN_PRODUCT else WEIGHED_QUICKLY)]
+        names = [name for name in WEIGHED if thorough and (d <= _MOST_IN_PRODUCT or isinstance(KERNELS[name], Radial))]
         names += [] if seen.run_noise.level else [WITH_ROUGH_PART]
         found += in_parallel(lambda name: leader.varied(kernel=KERNELS[name]), names, n)
-        found += [] if reshaped is leader else [reshaped.varied(kernel=KERNELS["matern32"])]
+        found += [] if reshaped is leader or not thorough else [reshaped.varied(kernel=KERNELS["matern32"])]
     return found
 
 
-def _geometries(seen: Observations) -> list[str]:
+def _geometries(seen: Observations, thorough: bool) -> list[str]:
     """Those that suit the factors and the link.
 
     A spread that grows exponentially would run away beyond the sites, where the link or the noise scales already.
+    A search does without it too, since its doubt would draw runs onto the walls.
     """
     scales_already = isinstance(seen.link, Log) or seen.likelihood.follows_mean
     d, levels = seen.sites.x.shape[1], seen.sites.frame.levels
@@ -122,7 +123,7 @@ def _geometries(seen: Observations) -> list[str]:
     suits = {
         "slanted": ordered > 1,
         "grouped": d > 1 and max(levels, default=0) > 2 and sum(levels) <= _MOST_PLACES,
-        "warped" if scales_already else "uneven": ordered > 0,
+        "warped" if scales_already or not thorough else "uneven": ordered > 0,
     }
     return [geometry for geometry, it_does in suits.items() if it_does]
 

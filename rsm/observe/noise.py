@@ -20,7 +20,7 @@ _NEWTON_STEPS = 3
 _POOLS = 200  # more sites than this are pooled into so many
 _NO_FREEDOM = 1e-3  # an estimate with less says nothing
 _ROUNDING = 1e-20  # of the largest variance: smaller ones are ties
-_QUIETEST = 0.01  # of the median variance. Ties on a plateau would else be all that a surface is fitted to
+_QUIETEST = 0.05  # of the median variance. Ties on a plateau would else be all that a surface is fitted to
 _HEAVY_TAILS = 0.3  # the prior spread of a log multiplier, which lets s² scatter more than that of normal runs
 _WIDEST = 1.0  # the most variance of the log that raises a prediction, far from any site
 

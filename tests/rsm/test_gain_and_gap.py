@@ -178,3 +178,19 @@ def test_a_search_that_has_converged_goes_on_to_scout(tmp_path):
     late = result.runs.to_dataframe()[100:180]
     assert late.groupby(["a", "b"]).ngroups > 40 and np.mean(np.hypot(late.a - 0.3, late.b - 0.6) > 0.1) > 0.1
     assert mean(**result.optimum.x) < 1e-4
+
+
+@pytest.mark.slow
+def test_a_narrow_valley_is_found_between_a_wall_and_a_plateau(tmp_path):
+    """The wall and the plateau set the length scales, and neither depends on the factor that makes the valley."""
+
+    def depth(a, b, c):
+        return np.exp(-(((a - 0.5) / 0.2) ** 2)) * (1 + np.exp(-(((b - 0.5) / 0.12) ** 2))) / 2
+
+    def cost(a, b, c, seed):
+        wall = 12 / (1 + np.exp((0.7 - c) / 0.04))
+        return 0.0 if a > 0.8 else wall - depth(a, b, c) + np.random.default_rng(seed).normal(0, 0.3)
+
+    factors = dict.fromkeys("abc", (0, 1))
+    studies = [run(tmp_path / str(seed), cost, factors, budget=400, seed=seed) for seed in range(5)]
+    assert np.median([depth(**study.fresh.recommendation.x) for study in studies]) > 0.9

@@ -4,6 +4,7 @@ import pytest
 import xarray as xr
 
 import rsm
+from rsm.gp import threads
 from rsm.observe.sites import MAX_SITES
 
 POINTS = np.random.default_rng(9).random((200, 2))
@@ -263,3 +264,21 @@ def test_shares_give_the_same_model_in_any_unit(unit):
     y = rng.binomial(20, 1 - np.exp(-1 - 4 * x[:, 0] - x[:, 1])) / 20
     share, scaled = (np.sort(np.array(rsm.Kriging().fit(x, u * y).interval(POINTS)) / u, axis=0) for u in (1, unit))
     np.testing.assert_allclose(scaled, share, atol=0.005)
+
+
+def test_ties_on_a_plateau_do_not_make_the_noise_there_vanish():
+    """Sites without any noise would outweigh all others in the choice of length scales."""
+    x, y = runs(sites=60, std=lambda x: 0.3 * (x[:, 0] < 0.7))
+    noise = rsm.Kriging(link="identity").fit(x, y).noise_std(POINTS)
+    assert 0.01 < noise[POINTS[:, 0] > 0.8].min() < 0.15
+    assert np.median(noise[POINTS[:, 0] < 0.5]) == pytest.approx(0.3, rel=0.25)
+
+
+def test_the_fit_and_the_findings_are_the_same_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(threads, "_FEWEST_SITES", 0)
+    (x, y), found = runs(), []
+    for cores in (1, 3):
+        monkeypatch.setattr(threads.os, "cpu_count", lambda cores=cores: cores)
+        result = rsm.fit({"a": x[:, 0], "b": x[:, 1], "y": y}, "y", goal="minimize")
+        found.append((result.summary(), result.model.predict(POINTS).tolist()))
+    assert found[0] == found[1]
