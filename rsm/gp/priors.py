@@ -57,7 +57,7 @@ STEP_STD = 1.0
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
-HIDDEN_SHARE, HIDDEN_FACTORS, HIDDEN_SITES, HIDDEN_LENGTH = 0.15, 10, 25, 0.5
+HIDDEN_SHARE, HIDDEN_FACTORS, HIDDEN_SITES, HIDDEN_LENGTH = 0.2, 10, 25, 0.5
 """Of the detail that a gap allows for beyond what the runs show. A pit or a small jump touches few sites, so no fit of
 the whole surface rules it out while it is lower than one site's noise. Each factor adds this share of that noise to its
 variance, up to so many factors: with more, the number of places to hide widens a gap enough. Beyond so many sites a

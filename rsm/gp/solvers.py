@@ -52,6 +52,12 @@ class Values(NamedTuple):
         """The whole matrix."""
         return np.diag(self.noise) + (0 if self.shared is None else self.shared + self.shared.T)
 
+    def own_noise(self) -> Array:
+        """Each error's variance given all the others, which is less where they go together."""
+        if self.shared is None:
+            return self.noise
+        return 1 / inverse_from_root(cholesky(self.error_covariance(), lower=True)).diagonal()
+
     def sigma(self, covariance: Covariance, placed: Placed, correlations: Array) -> Array:
         """The lower triangle of Σ, from the kernel's ``correlations`` among the sites."""
         lower = covariance.lower_triangle(placed, correlations, with_jitter(placed, self.noise))

@@ -20,6 +20,9 @@ RHAT, ESS = 1.05, 100
 _BLOCK, _FEWEST_BLOCKS, _MOST_BLOCKS = 10, 5, 80  # draws of each chain at a time, and how many such blocks are run
 _MOST_LENGTHS = 10  # length scales that are drawn one by one; chains of an affordable length could not mix over more
 
+_AT_MODE = {*GEOMETRY, "log_detail"}
+"""A geometry's parameters are too many to draw. A detail's would make a gap depend on which few draws are kept."""
+
 
 @dataclass(frozen=True)
 class Diagnostics:
@@ -49,13 +52,13 @@ def diagnose(draws: Array) -> Diagnostics:
 def _sampled_spread(candidate: Candidate) -> Array:
     """Laplace's spread along the directions that chains draw, with the others at their mode: (parameters, directions).
 
-    A geometry's own parameters are too many to draw. Where the length scales are too, they move by one common factor.
+    Where the length scales are too many to draw, they move by one common factor.
     """
     blocks = []
     for name, entries in candidate.posterior.layout.priors.items():
         count = len(entries)
         is_common = name == "log_length_scales" and count > _MOST_LENGTHS
-        blocks.append(np.ones((count, 1)) if is_common else np.eye(count)[:, : 0 if name in GEOMETRY else count])
+        blocks.append(np.ones((count, 1)) if is_common else np.eye(count)[:, : 0 if name in _AT_MODE else count])
     directions = block_diag(*blocks)
     whitened = np.linalg.solve(candidate.mode.spread, directions)
     values, vectors = np.linalg.eigh(whitened.T @ whitened)

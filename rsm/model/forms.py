@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import gmean
 
 from rsm.errors import InputError
 from rsm.gp.kernels import KERNELS, WEIGHED, WITH_ROUGH_PART, Radial
@@ -75,8 +76,10 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
 
 def _with_detail(structure: Structure, seen: Observations) -> Structure:
     """An optimum turns on differences of about the noise's size, so features of that size need a term of their own."""
-    noise, is_ordered = float(np.median(seen.values.noise)), seen.sites.frame.offsets(seen.sites.x).any()
-    return replace(structure, detail=noise) if is_ordered and noise > JITTER else structure
+    noise = seen.values.own_noise()
+    if np.median(noise) <= JITTER or not seen.sites.frame.offsets(seen.sites.x).any():
+        return structure
+    return replace(structure, detail=float(gmean(noise + JITTER)))
 
 
 def _promising(starts: list[Candidate]) -> list[Candidate]:

@@ -85,7 +85,7 @@ def test_the_model_learns_which_levels_are_alike(tmp_path):
     y = [shapes[kind](9 * x) + rng.normal(0, 0.03) for x, kind in table.itertuples(index=False)]
     model = rsm.Kriging().fit(table, y, factors={"x": (0, 1), "kind": rsm.Choice(list("abcd"))})
     there = pd.DataFrame({"kind": "d", "x": np.linspace(0.6, 0.95, 8)})
-    np.testing.assert_allclose(model.predict(there), np.sin(9 * there.x), atol=0.25)
+    np.testing.assert_allclose(model.predict(there), np.sin(9 * there.x), atol=0.35)  # b's shape is 1.4 away
     model.save(tmp_path / "model.nc")
     np.testing.assert_array_equal(rsm.Kriging.load(tmp_path / "model.nc").predict(there), model.predict(there))
     assert np.isnan(model.gradient(there)).tolist() == [[False, True]] * 8

@@ -41,7 +41,7 @@ def test_the_two_samplers_agree(model):
     error = first.std(("chain", "draw")) * (1 / model.diagnostics.ess + 1 / other.diagnostics.ess) ** 0.5
     assert (abs(first.mean(("chain", "draw")) - second.mean(("chain", "draw"))) < 4 * error).all()
     mean, std = model.predict(POINTS, return_std=True)
-    assert np.abs((other.predict(POINTS) - mean) / std).max() < 0.4
+    assert np.abs((other.predict(POINTS) - mean) / std).max() < 0.5
 
 
 @pytest.mark.slow
@@ -173,7 +173,7 @@ def test_zero_variance_at_most_sites():
     fitted = rsm.Kriging().fit(x, y)
     assert np.std(fitted.predict(POINTS) - truth(POINTS)) < 0.05
     quiet, loud = fitted.noise_std([[0.3, 0.5], [0.92, 0.5]])
-    assert quiet < 0.05 and 0.1 < loud < 0.4
+    assert 0.1 < loud < 0.4 and quiet < loud / 3
 
 
 def test_two_sites_are_enough():

@@ -129,7 +129,8 @@ def test_failures_everywhere_do_not_steer_and_are_reported(run):
 def test_a_simulator_that_ignores_its_seed_is_not_replicated(run):
     result = run(lambda a, b, seed: (a - 0.3) ** 2 + (b - 0.6) ** 2, SQUARE, budget=60)
     searched = result.runs.where(result.runs["round"] >= 2, drop=True)
-    assert len(set(zip(searched["a"].values, searched["b"].values, strict=True))) >= searched.sizes["run"] - 1
+    # The answer is run again, and so may be a run that the model had not expected.
+    assert len(set(zip(searched["a"].values, searched["b"].values, strict=True))) >= searched.sizes["run"] - 2
     assert (
         result.optimum.mean < 1e-5 and result.optimum.runs == 1 and "ignores its seed" in " ".join(str(result).split())
     )

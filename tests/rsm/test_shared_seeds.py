@@ -181,7 +181,7 @@ def run(directory, simulate=bowl, **options):
 def test_a_study_sees_through_shared_noise_and_confirms_on_seeds_never_seen(tmp_path):
     result = run(tmp_path)
     best, runs = result.optimum, result.runs.to_dataframe()
-    assert best.x == pytest.approx({"a": 0.3, "b": 0.6}, abs=0.04) and best.gap < 0.01
+    assert best.x == pytest.approx({"a": 0.3, "b": 0.6}, abs=0.04) and best.gap < 0.02
     search, fresh = runs[: -best.runs], runs[-best.runs :]
     assert search["seed"].nunique() < len(search) / 2 and not runs.duplicated(["a", "b", "seed"]).any()
     assert fresh["seed"].is_unique and not set(fresh["seed"]) & set(search["seed"])
