@@ -68,7 +68,7 @@ def weigh(sites: Sites, likelihood: Likelihood, options: Options, thorough: bool
         and sites.frame.offsets(sites.x).any()
     )
     if may_step and len(sites.x) >= _FEWEST_FOR_STEPS:
-        found += _with_steps(best_of(starts), best_of(found), thorough)
+        found += _with_steps(best_of(starts), best_of(found), options, thorough)
     weighed = by_family(found, (starts[0].seen.link, "even"), options.for_optimum) if thorough else by_evidence(found)
     weighed.sort(key=lambda candidate: -candidate.weight)
     return [candidate for candidate in weighed if candidate.weight >= _NEGLIGIBLE * weighed[0].weight]
@@ -103,7 +103,7 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
     found += in_parallel(lambda trend: plainest.varied(trend=trend), trends, n)
     leader = best_of(found)
     if n >= _SITES_PER_FACTOR * (d + 1):
-        geometries = [name for name in _geometries(seen, thorough) if name != leader.structure.geometry]
+        geometries = [name for name in _geometries(seen, options) if name != leader.structure.geometry]
         found += in_parallel(lambda name: leader.varied(geometry=name), geometries, n)
     if options.kernel == "auto":
         reshaped = best_of(found)
@@ -114,11 +114,11 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
     return found
 
 
-def _geometries(seen: Observations, thorough: bool) -> list[str]:
+def _geometries(seen: Observations, options: Options) -> list[str]:
     """Those that suit the factors and the link.
 
     A spread that grows exponentially would run away beyond the sites, where the link or the noise scales already.
-    A search does without it too, since its doubt would draw runs onto the walls.
+    It is as wide below a wall as above it, so a model for an optimum would see the walls as promising.
     """
     scales_already = isinstance(seen.link, Log) or seen.likelihood.follows_mean
     d, levels = seen.sites.x.shape[1], seen.sites.frame.levels
@@ -126,12 +126,12 @@ def _geometries(seen: Observations, thorough: bool) -> list[str]:
     suits = {
         "slanted": ordered > 1,
         "grouped": d > 1 and max(levels, default=0) > 2 and sum(levels) <= _MOST_PLACES,
-        "warped" if scales_already or not thorough else "uneven": ordered > 0,
+        "warped" if scales_already or options.for_optimum else "uneven": ordered > 0,
     }
     return [geometry for geometry, it_does in suits.items() if it_does]
 
 
-def _with_steps(guide: Candidate, best: Candidate, thorough: bool) -> list[Candidate]:
+def _with_steps(guide: Candidate, best: Candidate, options: Options, thorough: bool) -> list[Candidate]:
     """The few with steps that may rival the best without. A jump misleads every choice, so they are made again.
 
     There are two steps at most. More would mostly serve to patch up a wall that is steep but continuous.
@@ -139,7 +139,7 @@ def _with_steps(guide: Candidate, best: Candidate, thorough: bool) -> list[Candi
     first = best_of(in_parallel(guide.stepped, [False, True], len(guide.seen.sites.x)))
     if first.evidence < max(guide.evidence - PLAUSIBLE, best.evidence - _HOPELESS):
         return []
-    leader = best_of(_variations(first, Options(), thorough)) if first.evidence > guide.evidence else first
+    leader = best_of(_variations(first, options, thorough)) if first.evidence > guide.evidence else first
     leader = leader if leader is first else leader.redrawn()
     return [leader, leader.stepped(repeats=False)] if leader.evidence > best.evidence else [leader]
 
