@@ -57,11 +57,11 @@ STEP_STD = 1.0
 EDGE_BEND = 0.1
 """Times the cube of a normal number: a factor's square against its slope in a jump's edge. Most are nearly straight."""
 
-HIDDEN_SHARE, HIDDEN_FACTORS, HIDDEN_SITES, HIDDEN_LENGTH = 0.2, 10, 25, 0.5
+HIDDEN_FACTORS, HIDDEN_SITES, HIDDEN_LENGTH = 5, 25, 0.5
 """Of the detail that a gap allows for beyond what the runs show. A pit or a small jump touches few sites, so no fit of
-the whole surface rules it out while it is lower than one site's noise. Each factor adds this share of that noise to its
-variance, up to so many factors: with more, the number of places to hide widens a gap enough. Beyond so many sites a
-factor, the variance falls as their root. The length is in extents."""
+the whole surface rules it out while it is lower than one site's noise. That noise is its variance. Beyond so many
+factors it grows with them, until it has doubled; beyond so many sites a factor, it falls as their root. The length is
+in extents."""
 
 LOG_UNMEASURED_NOISE = Normal(math.log(0.02), 2.5)
 """Of one run's variance where no replicate measures it: anything from almost none to all of the variation."""

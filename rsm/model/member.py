@@ -89,9 +89,8 @@ class Member:
         process, (sites, d) = self.process, self.process.values.x.shape
         noise = np.median(np.minimum(process.multiplier * process.values.noise, process.surprises[1]))
         sparseness = min(1.0, priors.HIDDEN_SITES * d / sites) ** 0.5
-        return Detail(
-            float(priors.HIDDEN_SHARE * min(d, priors.HIDDEN_FACTORS) * noise * sparseness), priors.HIDDEN_LENGTH
-        )
+        room = np.clip(d / priors.HIDDEN_FACTORS, 1, 2)
+        return Detail(float(room * noise * sparseness), priors.HIDDEN_LENGTH)
 
     def jump(self, point: Array, others: Array) -> float:
         """The most by which steps alone change the response from one point to any of some others."""

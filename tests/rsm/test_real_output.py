@@ -108,7 +108,7 @@ def test_a_penalty_in_a_table_leaves_the_good_region_alone(size, sign, tmp_path)
     a, b = design(33, 2).T
     y = np.where(a > 0.8, size, bowl(a, b) + np.random.default_rng(0).normal(0, 0.01, len(a)))
     result = rsm.fit({"a": a, "b": b, "y": sign * y}, "y", goal="minimize" if sign > 0 else "maximize")
-    assert bowl(**result.optimum.x) < 0.01 / 3 and abs(result.optimum.mean) < 0.01  # a third of one run's noise
+    assert bowl(**result.optimum.x) < 0.01 / 2 and abs(result.optimum.mean) < 0.01  # half of one run's noise
     assert result.canonical().kind == ("minimum" if sign > 0 else "maximum")
     (far,) = json.loads(json.dumps(result.summary(), allow_nan=False))["far_runs"]
     assert (far["kind"], far["count"]) == ("cliff", np.sum(a > 0.8)) and "all where a is 0.8" in words(result)

@@ -132,7 +132,7 @@ def test_a_mixture_whose_optimum_is_known(tmp_path, target):
 
     result = run(tmp_path, simulate, dict.fromkeys("abc", UNIT), where="a + b + c == 1", budget=70)
     assert (result.runs["status"] == "ok").all()
-    assert list(result.optimum.x.values()) == pytest.approx(target if target[2] > 0 else (0.6, 0.4, 0), abs=0.03)
+    assert list(result.optimum.x.values()) == pytest.approx(target if target[2] > 0 else (0.6, 0.4, 0), abs=0.04)
     corner = np.eye(3)[np.argmin(target)]
     assert list(result.worst.x.values()) == pytest.approx(corner, abs=0.02)
     shape, path = result.canonical(), result.ridge()

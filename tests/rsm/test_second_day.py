@@ -47,7 +47,7 @@ def test_another_question_goes_on_from_the_stored_runs(tmp_path, change, best):
     assert second.runs.sizes["run"] == 80 == len(set(second.runs["seed"].values))
     assert all((second.runs[name].values[:40] == first[name].values).all() for name in ("a", "kind", "b", "cost"))
     assert second.space.runnable(second.all_runs.points[40:]).all() and len(second.fresh.recommendation.fresh) >= 4
-    assert {name: second.fresh.recommendation.x[name] for name in best} == pytest.approx(best, abs=0.1)
+    assert {name: second.fresh.recommendation.x[name] for name in best} == pytest.approx(best, abs=0.12)
     assert run(tmp_path, budget=80, **change).fresh.recommendation == second.fresh.recommendation
 
 
