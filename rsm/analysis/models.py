@@ -134,7 +134,8 @@ class Models:
                 values = values - [effects[label] for label in blocks]
             errors = runs.errors(self._standard_error) if name == self.modelled else None
             sites = collapse(runs.points, values, errors, runs.seeds, self.space.levels)
-            self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites, for_optimum=self.goal in SIGNS)
+            for_optimum = self.goal in SIGNS and len(self.objectives) == 1  # a front needs a map
+            self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites, for_optimum=for_optimum)
         return self._fitted[name]
 
     @property

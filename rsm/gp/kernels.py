@@ -326,7 +326,7 @@ KERNELS: dict[str, Kernel] = {
 """Those that a user may name. Every form starts with the first."""
 
 WEIGHED = "gaussian", "matern32", "matern52_product"
-"""The others that ``kernel="auto"`` tries in a final fit."""
+"""The others that ``kernel="auto"`` tries."""
 
 WITH_ROUGH_PART = "matern52+exponential"
 """Tried too where runs have no noise, which would otherwise take up what is rough in a surface."""

@@ -107,10 +107,12 @@ def _variations(start: Candidate, options: Options, thorough: bool) -> list[Cand
         found += in_parallel(lambda name: leader.varied(geometry=name), geometries, n)
     if options.kernel == "auto":
         reshaped = best_of(found)
-        names = [name for name in WEIGHED if thorough and (d <= _MOST_IN_PRODUCT or isinstance(KERNELS[name], Radial))]
+        tries_kernels = thorough or not options.for_optimum  # they gained nothing in the rounds towards one optimum
+        tries_product = thorough and d <= _MOST_IN_PRODUCT
+        names = [name for name in WEIGHED if tries_kernels and (tries_product or isinstance(KERNELS[name], Radial))]
         names += [] if seen.run_noise.level else [WITH_ROUGH_PART]
         found += in_parallel(lambda name: leader.varied(kernel=KERNELS[name]), names, n)
-        found += [] if reshaped is leader or not thorough else [reshaped.varied(kernel=KERNELS["matern32"])]
+        found += [] if reshaped is leader or not tries_kernels else [reshaped.varied(kernel=KERNELS["matern32"])]
     return found
 
 

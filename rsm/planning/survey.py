@@ -6,7 +6,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.goals.knowledge import Constraint, Knowledge
-from rsm.goals.optimise import SIGNS
+from rsm.goals.optimise import Optimise
 from rsm.model.failures import Failures
 from rsm.model.fitting import fit
 from rsm.model.forms import Options
@@ -87,7 +87,7 @@ class Modeller:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._options = problem, Options(for_optimum=problem.goal_name in SIGNS)
+        self._problem, self._options = problem, Options(for_optimum=isinstance(problem.goal, Optimise))
         self._tuned: tuple[int, Knowledge | None] | None = None
 
     def knowledge(self, survey: Survey, tuned_before: int | None = None) -> Knowledge | None:

@@ -59,7 +59,7 @@ def test_a_concave_front_is_found_and_confirmed(tmp_path):
     front = result.pareto()
     true = circle(front["a"], front["b"])
     radii = np.hypot(true["f"], true["g"]).values  # at the front's ends, one objective hardly tells of b
-    assert radii[2:-2].max() < 1.06 and radii.max() < 1.1 and front["a"].min() < 0.15 and front["a"].max() > 0.85
+    assert radii[2:-2].max() < 1.04 and radii.max() < 1.08 and front["a"].min() < 0.15 and front["a"].max() > 0.85
     assert np.diff(front["a"]).min() > -0.1 and (np.diff(front["f"]) > 0).all() and (np.diff(front["g"]) < 0).all()
     assert np.mean((front["f_lower"] < true["f"]) & (true["f"] < front["f_upper"])) > 0.7
     assert np.hypot(result.runs["f"], result.runs["g"]).min() < 0.96 < np.hypot(front["f"], front["g"]).min()
