@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from rsm.model.kriging import Kriging
     from rsm.result import Result
     from rsm.space.design import orthogonal_lhs
-    from rsm.space.factors import Choice, Factor
+    from rsm.space.factors import Choice, Factor, Fidelity
+    from rsm.study.repair import repair
     from rsm.study.results import load
     from rsm.study.study import Study
     from rsm.workers.command import Command
@@ -20,6 +21,7 @@ __all__ = [
     "Choice",
     "Command",
     "Factor",
+    "Fidelity",
     "InputError",
     "Kriging",
     "Quadratic",
@@ -30,6 +32,7 @@ __all__ = [
     "load",
     "orthogonal_lhs",
     "plot",
+    "repair",
 ]
 
 # Names load on first use, so that the command line and the simulation processes start quickly.
@@ -37,6 +40,7 @@ _HOMES = {
     "Choice": "space.factors",
     "Command": "workers.command",
     "Factor": "space.factors",
+    "Fidelity": "space.factors",
     "InputError": "errors",
     "Kriging": "model.kriging",
     "Quadratic": "analysis.quadratic",
@@ -46,6 +50,7 @@ _HOMES = {
     "fit": "fitting",
     "load": "study.results",
     "orthogonal_lhs": "space.design",
+    "repair": "study.repair",
 }
 
 

@@ -48,6 +48,6 @@ class Result(Analyses):
         """Write the HTML report, by default to ``report.html`` in the study's directory, and return its path."""
         from rsm.findings.page import page
 
-        path = Path(path or (self.study.directory if self.study else Path()) / "report.html")
+        path = Path(path or (self.study.directory if self.study else Path()) / "report.html").expanduser()
         path.write_text(page(self, self.findings), encoding="utf-8")
         return path

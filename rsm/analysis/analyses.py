@@ -276,9 +276,7 @@ class Analyses(Models):
 
     def _local(self, region: Ranges | None) -> LocalQuadratics:
         box = self.space.box(region)
-        return (
-            self._quadratics(box, np.where(self.space.labelled, self.anchor, box.mean(0))) if region else self._nearby
-        )
+        return self._quadratics(box, np.where(self.space.held, self.anchor, box.mean(0))) if region else self._nearby
 
     def canonical(self, region: Ranges | None = None) -> PosteriorCanonical:
         """The shape of the surface, with its uncertainty: near the optimum, or in a ``region`` as ``{"a": (0, 2)}``.
@@ -339,7 +337,7 @@ class Analyses(Models):
         The other factors stay at the optimum, or as ``at`` sets them, but give way where an equality asks it. Settings
         that break a rule are NaN.
         """
-        names, held = list(factors) or self.space.names[:2], list(at or {})
+        names, held = list(factors) or self.space.decisions[:2], list(at or {})
         grid = Grid.over(
             self.space, names, self.space.locate(at or {}, self.anchor), self.space.box(region), points, held
         )

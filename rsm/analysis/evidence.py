@@ -88,7 +88,7 @@ def shows_curvature(space: Space, sites: Array) -> bool:
     """Whether the sites tell each numeric factor's square from its slope and from the other squares."""
 
     def rank(points: Array) -> int:
-        coded = 2 * points[:, ~space.labelled] - 1
+        coded = 2 * points[:, ~space.held] - 1
         return int(np.linalg.matrix_rank(np.hstack([np.ones((len(coded), 1)), coded, coded**2]), rtol=1e-6))
 
     return rank(sites) >= rank(space.sample(256, np.random.default_rng(0)))

@@ -33,7 +33,8 @@ class Grid(NamedTuple):
         """
         if len(set(map(space.index, names))) != len(names) or len(names) > 3:
             raise InputError(f"a surface spans one to three different factors, got {', '.join(names)}")
-        diagonal = space.nearest(np.linspace(box[0], box[1], check_count("points", steps, 2)))
+        line = np.linspace(box[0], box[1], check_count("points", steps, 2))
+        diagonal = np.where(space.is_fidelity, space.from_unit(line), space.nearest(line))
         axes = {name: space.axes[name] for name in names}
         codes = {
             name: np.arange(axis.count, dtype=float) if axis.labelled else np.unique(diagonal[:, space.index(name)])

@@ -56,7 +56,8 @@ def leeways(knowledge: Knowledge, sign: float, point: Array, margin: float, usua
     space, rng, found = knowledge.space, np.random.default_rng(0), {}
     here, at_worst = knowledge.outlook(point[None]), max(margin, _LARGEST * usual)
     surface = knowledge.objective.near(point)
-    for column, (name, axis) in enumerate(space.axes.items()):
+    for name in space.decisions:
+        column, axis = space.index(name), space.axes[name]
         line = _line(space, point, column)
         places = line[:, column]
         own = int(np.abs(places - point[column]).argmin())

@@ -68,7 +68,7 @@ class PosteriorCanonical(Canonical):
 def free_directions(space: Space, centre: Array, half: Array) -> Array:
     """Orthonormal moves, (d, directions), that keep to the levels and the equalities, where a box spans ±1."""
     held, per_unit = (
-        [np.eye(len(space))[space.labelled]],
+        [np.eye(len(space))[space.held]],
         np.ptp(space.from_unit(centre + _STEP * _ENDS * half), axis=0),
     )
     for region in space.regions:
@@ -76,19 +76,19 @@ def free_directions(space: Space, centre: Array, half: Array) -> Array:
         slopes[:, region.columns] = region.balance.slopes * per_unit[region.columns]
         held.append(slopes / np.linalg.norm(slopes, axis=1, keepdims=True))
     if sum(map(len, held)) == len(held[0]):
-        return np.eye(len(space))[:, ~space.labelled]
+        return np.eye(len(space))[:, ~space.held]
     return null_space(np.vstack(held))
 
 
 class LocalQuadratics:
     """The least-squares quadratic of each joint draw of the surface, over the allowed part of a box.
 
-    Choices stay as at ``anchor``. The quadratic's own coordinates run along `free_directions`.
+    Choices and any fidelity stay as at ``anchor``. The quadratic's own coordinates run along `free_directions`.
     """
 
     def __init__(self, surrogate: Surrogate, space: Space, box: Array, anchor: Array) -> None:
         self.surrogate, self.space, self._box = surrogate, space, box
-        self.centre, self.half = np.where(space.labelled, anchor, box.mean(0)), (box[1] - box[0]) / 2
+        self.centre, self.half = np.where(space.held, anchor, box.mean(0)), (box[1] - box[0]) / 2
         self.centre = self._inside(self.centre[None], fallback=anchor)[0]
         self._directions = free_directions(space, self.centre, self.half)
         if not (d := self._directions.shape[1]):
@@ -107,7 +107,7 @@ class LocalQuadratics:
         self.r2 = explained(surfaces[0] - basis @ coefficients[0], surfaces[0])
         coefficients[:, 0] += offsets
         self.mean, self.draws = Form.from_coefficients(coefficients[0], d), Form.from_coefficients(coefficients[1:], d)
-        self._numeric = ~space.labelled
+        self._numeric = ~space.held
         self._names = np.compress(self._numeric, space.names).tolist()
 
     def _inside(self, points: Array, fallback: Array) -> Array:
@@ -202,8 +202,8 @@ class LocalQuadratics:
         self, radii: Any, goal: str, focus: Mapping[str, float] | None, secondary: int, feasible: Feasible | None
     ) -> xr.Dataset:
         """The mean surface's path. Its intervals are of the draws' own paths. The response is the model's own."""
-        if labelled := [name for name in focus or {} if self.space.labelled[self.space.index(name)]]:
-            raise InputError(f"the path keeps the choice {labelled[0]!r} as at the optimum; leave it out of the focus")
+        if labelled := [name for name in focus or {} if self.space.held[self.space.index(name)]]:
+            raise InputError(f"the path keeps {labelled[0]!r} as at the optimum; leave it out of the focus")
         origin, radii = self.space.varied(self.centre, focus or {}), as_numbers("radii", radii)
         if broken := self.space.broken(origin):
             raise InputError(f"the focus breaks the rule {broken[0]!r}; choose one that may be run")

@@ -34,11 +34,11 @@ class Fresh(NamedTuple):
 class StudyRecord:
     """What a study knows besides its runs. An unfinished one has no ``stop_reason``.
 
-    Rounds before ``first_round`` were planned for another question.
+    Rounds before ``first_round`` were planned for another question. ``timed`` says that timing shaped some plans.
     """
 
     directory: Path
-    budget: int
+    budget: int | None
     start: Setting | None
     common_seeds: bool
     stop_reason: str | None
@@ -46,6 +46,7 @@ class StudyRecord:
     versions: dict[str, str]
     first_round: int
     tolerance: float | None
+    timed: bool
 
 
 class Models:

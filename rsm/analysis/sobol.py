@@ -28,9 +28,7 @@ def _pairs(space: Space, box: Array, count: int, rng: np.random.Generator) -> tu
     uniform = sobol_points(count, 2 * d, rng).reshape(count, 2, d).swapaxes(0, 1)
     points = space.spread(uniform)
     a, b = (
-        points
-        if (box == space.whole).all()
-        else np.where(space.labelled, points, box[0] + uniform * np.ptp(box, axis=0))
+        points if (box == space.whole).all() else np.where(space.held, points, box[0] + uniform * np.ptp(box, axis=0))
     )
     mixed = np.where(np.eye(d, dtype=bool)[:, None, :], b, a)
     for region in space.regions:
@@ -90,7 +88,7 @@ def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
     """
     varies = bool(np.ptp(surrogate.sites.mean))
     indices = np.full((1, 2, 2, len(space)), float(varies))
-    if varies and len(space) > 1:
+    if varies and len(space.decisions) > 1:
         generators = np.random.default_rng(0).spawn(_POINT_SETS)
         indices = np.array(in_parallel(partial(_indices, surrogate, space, box), generators, len(surrogate.sites.x)))
     estimate = np.median(indices[:, 0], axis=0)
@@ -102,4 +100,5 @@ def sobol(surrogate: Surrogate, space: Space, box: Array) -> xr.Dataset:
         for column, name in enumerate(("first_order", "total"))
         for row, suffix in enumerate(("", "_lower", "_upper"))
     }
-    return xr.Dataset(data, coords={"factor": space.names}, attrs={"meaning": MEANING} if space.regions else {})
+    found = xr.Dataset(data, coords={"factor": space.names}, attrs={"meaning": MEANING} if space.regions else {})
+    return found.sel(factor=space.decisions)

@@ -6,6 +6,8 @@ import json
 import os
 import signal
 import sys
+import textwrap
+import time
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -28,6 +30,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+_SUMMARY_SHARE, _LONGEST_SUMMARY = 0.1, 60.0  # of a time limit, and seconds: kept back for the summary and the report
+
 AsJson = Annotated[bool, Option("--json", help="Print the findings as JSON, and nothing else.")]
 Where = Annotated[list[str] | None, Option(metavar="RULE", help="A rule between factors, as 'a + b <= 1'. Repeatable.")]
 
@@ -46,7 +50,8 @@ def run(
     out: Annotated[Path | None, Option(metavar="DIR", help="The study's directory. [default: results/FILE]")] = None,
     workers: Annotated[int | None, Option(help="Runs at once; 0 runs in this process. [default: all cores]")] = None,
     budget: Annotated[int | None, Option(help="Replaces the script's budget; a larger one extends the study.")] = None,
-    round_size: Annotated[int | None, Option(help="Runs planned at once.")] = None,
+    time_limit: Annotated[str | None, Option(metavar="TIME", help="End within this, as 8h or 90m.")] = None,
+    round_size: Annotated[int | None, Option(help="Plan in rounds of this size, whoever finishes first.")] = None,
     keep_runs: Annotated[bool, Option("--keep-runs", help="Keep stored runs although the study has changed.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Use this dask scheduler.")] = None,
     scheduler_file: Annotated[Path | None, Option(help="Use the dask scheduler that wrote this file.")] = None,
@@ -54,13 +59,16 @@ def run(
     jobs: Annotated[int | None, Option(min=1, help="How many batch jobs to keep running. [default: 1]")] = None,
 ) -> None:
     """Run a study, or resume it."""
+    began = time.monotonic()
+    from rsm.study.pace import seconds_of
     from rsm.study.script import load_study
 
     if sum(choice is not None for choice in (scheduler, scheduler_file, cluster)) > 1:
         raise rsm.InputError("--scheduler, --scheduler-file and --cluster each name a cluster; give one")
     if jobs and not cluster:
         raise rsm.InputError("--jobs counts batch jobs; add --cluster, or use --workers on this machine")
-    study, directory = load_study(file, arguments or []), out or Path("results", file.stem)
+    study, directory = load_study(file.expanduser(), arguments or []), (out or Path("results", file.stem)).expanduser()
+    limit = study.time_limit if time_limit is None else seconds_of(time_limit)
     study.budget = study.budget if budget is None else budget
     study.round_size = study.round_size if round_size is None else round_size
     _stop_as_on_ctrl_c()
@@ -74,10 +82,13 @@ def run(
                 batch.batch(cluster, jobs or 1, directory),
             )
         else:
-            connection = clusters.connect(scheduler, scheduler_file)
+            connection = clusters.connect(scheduler, scheduler_file and scheduler_file.expanduser())
     try:
         with connection as client:
-            result = study.run(directory, client=client, workers=workers, keep_runs=keep_runs)
+            if limit:
+                for_runs = limit - min(_SUMMARY_SHARE * limit, _LONGEST_SUMMARY) - (time.monotonic() - began)
+                limit = max(for_runs, limit / 2)
+            result = study.run(directory, client=client, workers=workers, keep_runs=keep_runs, time_limit=limit)
         print()
         _show(result, directory, False)
     except KeyboardInterrupt:
@@ -107,6 +118,32 @@ def _stop_as_on_ctrl_c() -> None:
 def report(directory: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson = False) -> None:
     """Print a study's findings and write DIR/report.html."""
     _show(rsm.load(directory), directory, as_json)
+
+
+@app.command()
+def status(directory: Annotated[Path, Argument(metavar="DIR")], as_json: AsJson = False) -> None:
+    """Print how far a study has come, without fitting a model."""
+    from dataclasses import asdict
+
+    from rsm.study.status import status
+
+    found = status(directory)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+    elif found.running:
+        print(f"Running: {found.line()}")
+    elif found.stop_reason:
+        print(f"Stopped because {found.stop_reason}: {found.line()}")
+    else:
+        print(f"Unfinished, with no driver: {found.line()}, {found.pending} awaiting a result")
+
+
+@app.command()
+def repair(directory: Annotated[Path, Argument(metavar="DIR")]) -> None:
+    """Drop the damaged rows of a study's store, so that it goes on from the rest."""
+    kept, dropped, copy = rsm.repair(directory)
+    named = f", and dropped {len(dropped)} ({textwrap.shorten(', '.join(map(str, dropped)), 60)})" if dropped else ""
+    print(f"Kept {kept} runs{named}. The damaged file is now {copy}" if copy else "Nothing is damaged.")
 
 
 @app.command()
@@ -200,7 +237,7 @@ def fit(
         decimal=decimal,
         encoding=encoding,
     )
-    directory = out or Path("results", f"{file.stem}-fit")
+    directory = (out or Path("results", f"{file.stem}-fit")).expanduser()
     directory.mkdir(parents=True, exist_ok=True)
     found = _show(result, directory, as_json)
     if found.to_confirm and not as_json:
@@ -222,6 +259,7 @@ def _beside(directory: Path, text: str) -> Path:
 
 
 def _create(path: Path, text: str) -> None:
+    path = path.expanduser()
     if path.exists():
         raise rsm.InputError(f"{path} already exists; choose another name or remove it")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -8,12 +8,14 @@ from rsm.checks import option
 from rsm.findings.findings import Answer, Findings, Tried
 from rsm.findings.phrases import Section, counted, estimate, limits, listed, number, percent, roundest, shown
 from rsm.goals.knowledge import CONFIDENT, PROBABLE
+from rsm.planning.limits import OUT_OF_COST, OUT_OF_TIME
 from rsm.space.factors import Choice
 
 _WITHIN_NOISE = 3  # standard deviations of one run: a smaller gap is owed to noise, and a larger to unvisited settings
 _UNNOTICED = 1e-6  # of the distance from the best response to the worst
 _ROUNDED = 0.2  # of the way to the end of a factor's leeway: many factors may be rounded at once
 _MOST_LEVELS = 6  # that are named
+_EXTEND = {OUT_OF_TIME: "run the study again", OUT_OF_COST: "raise run_cost_limit"}
 
 
 def _value(found: Findings, name: str, value: object) -> str:
@@ -49,6 +51,7 @@ def _value(found: Findings, name: str, value: object) -> str:
 def _rows(found: Findings, setting: Answer) -> list[tuple[str, str]]:
     marks = dict.fromkeys(setting.on_bound, "  (at the edge of its range)")
     marks |= dict.fromkeys(found.fixed, "  (held fixed)")
+    marks |= {found.fidelity: "  (full fidelity)"} if found.fidelity else {}
     return [
         (name, _value(found, name, value) if name in found.leeway else shown(found, name, value) + marks.get(name, ""))
         for name, value in setting.x.items()
@@ -92,7 +95,7 @@ def _cautions(found: Findings, setting: Answer) -> list[str]:
         text.append(f"These settings are at the edge of the rule {' and of '.join(setting.on_rule)}.")
     if pressed := [name for name, leeway in found.leeway.items() if leeway.pressed]:
         text.append(f"A wider range for {', '.join(pressed)} may do better.")
-        text += ["The study goes on from its runs if you widen it and raise the budget."] * bool(found.budget)
+        text += ["The study goes on from its runs if you widen it and raise the budget."] * found.is_study
     if whole := [name for name in found.whole_numbers if setting.x[name] % 1]:
         text.append(f"If {', '.join(whole)} must be whole numbers, as in every run, give {option('integer', whole)}.")
     return text
@@ -160,10 +163,11 @@ def _gap(found: Findings, setting: Answer, gap: float) -> str:
             return f"{text} More runs would help to settle whether the recommended one meets them."
         return f"{text} More runs would gain {to_gain}."
     text += f" More runs may find a better one{_where(found, found.rivals) if found.rivals else ''}: "
-    text += "raise the budget." if found.budget else "start a study from these."
-    if found.budget and found.rivals:
+    text += _EXTEND.get(found.stop_reason or "", "raise the budget") if found.is_study else "start a study from these"
+    text += "."
+    if found.is_study and found.rivals:
         text += f" Roughly {found.rivals.runs_to_halve:,} more would halve that bound."
-    if found.budget and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
+    if found.is_study and not found.common_seeds and gap < _WITHIN_NOISE * setting.noise_std:
         text += " Noise hides differences of that size; common_seeds=True may cancel much of it."
     return text
 

@@ -193,11 +193,14 @@ class RunCounts:
     earlier: int
     inherited: int
     unused: int
+    short: int
 
 
 @dataclass(frozen=True)
 class Findings:
-    """Before a model can be fitted there are only the question and the runs. A table has no ``budget``.
+    """Before a model can be fitted there are only the question and the runs. A table has no ``budget``, and a
+    study may have none. In one that is ``timed``, the runs' durations shaped the plans. Any ``fidelity`` is among the
+    ``fixed`` values, at its high end.
 
     With a goal there is an ``optimum`` and a ``worst`` setting; without, a ``minimum`` and a ``maximum``.
     Several ``objectives`` have a ``front``. ``abandoned`` is a study's recommendation that its own fresh runs ruled
@@ -219,6 +222,9 @@ class Findings:
     stop_reason: str | None
     failures: list[Failure]
     notes: list[str]
+    fidelity: str | None = None
+    is_study: bool = False
+    timed: bool = False
     common_seeds: bool = False
     start_feasibility: float | None = None
     start_constraints: dict[str, Constrained] = field(default_factory=dict)

@@ -37,7 +37,7 @@ from rsm.goals.trade import Trade
 from rsm.model.groups import TwoGroups
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sites import are_at
-from rsm.runs.runs import EARLIER, Run, Runs
+from rsm.runs.runs import Run, Runs, gist
 from rsm.space.search import Lines
 
 _SHOWN = 5  # settings along a front that no fresh runs have confirmed
@@ -49,18 +49,21 @@ _MOST_FAILURES, _LONGEST_GIST = 20, 200  # what a page can show
 
 def gather(analyses: Analyses) -> Findings:
     """Work out everything that the summary and the page say."""
-    runs, study = analyses.all_runs, analyses.study
+    runs, study, space = analyses.all_runs, analyses.study, analyses.space
     seeds = runs.seeds[runs.seeds >= 0]
     found = Findings(
         response=analyses.response,
         goal=analyses.goal,
         objectives=analyses.objectives,
-        factors=analyses.space.factors,
-        fixed=analyses.space.fixed,
+        factors={name: space.factors[name] for name in space.decisions},
+        fixed={name: value for name, value in space.settings(space.middle).items() if name not in space.decisions},
+        fidelity=space.fidelity,
         where=analyses.space.where,
         runs=_counts(analyses),
         budget=study.budget if study else None,
         stop_reason=analyses.stop_reason,
+        is_study=study is not None,
+        timed=bool(study and study.timed),
         failures=_failures(runs),
         notes=analyses.notes + _block_notes(analyses.block_effects),
         common_seeds=bool(study and study.common_seeds) or len(np.unique(seeds)) < len(seeds),
@@ -69,7 +72,7 @@ def gather(analyses: Analyses) -> Findings:
     )
     if not analyses.has_model:
         return found
-    space, others = analyses.space, analyses.responses[1:]
+    others = analyses.responses[1:]
     found = replace(
         found,
         model=_model(analyses, analyses.modelled),
@@ -98,7 +101,9 @@ def gather(analyses: Analyses) -> Findings:
         found = replace(found, abandoned=_abandoned(analyses, confirmed))
     if space.combinations < np.inf and space.labelled.any():
         found = replace(found, ranking=_ranking(analyses))
-    site = np.argmax(np.where(space.contains(sites.x), analyses.aim.sign * sites.mean, -np.inf))
+    site = np.argmax(
+        np.where(space.contains(sites.x) & space.is_full(sites.x), analyses.aim.sign * sites.mean, -np.inf)
+    )
     return replace(
         found,
         optimum=_answer(analyses, analyses.optimum),
@@ -140,13 +145,14 @@ def _interval(model: Surrogate, mean: float, lower: float, upper: float) -> tupl
 
 def _counts(analyses: Analyses) -> RunCounts:
     runs, study = analyses.all_runs, analyses.study
-    earlier = runs.rounds == EARLIER
+    earlier = runs.rounds < 0
     return RunCounts(
         total=len(runs),
         failed=int(runs.failed.sum()),
         earlier=int(earlier.sum()) if study else 0,
         inherited=int(np.sum(~earlier & (runs.rounds < study.first_round))) if study else 0,
         unused=int(np.sum(~runs.placed)),
+        short=int(np.sum(runs.placed & ~runs.space.is_full(runs.points))),
     )
 
 
@@ -227,7 +233,7 @@ def _answer(analyses: Analyses, setting: Optimum) -> Answer:
     point = analyses.space.locate(setting.x)[None]
     noise = float(analyses.model.surrogate.at(point).run_std[0])
     needed = 0 if setting.confirmed else max(_runs_to_confirm(model, point) for model in analyses.knowledge.models)
-    steps = _CLOSE * np.eye(len(analyses.space))[~analyses.space.labelled]
+    steps = _CLOSE * np.eye(len(analyses.space))[~analyses.space.held]
     around = np.clip(point + np.vstack([0 * point, steps, -steps]), 0, 1)
     return Answer(
         **vars(replace(setting, interval=_interval(analyses.model.surrogate, setting.mean, *setting.interval))),
@@ -285,7 +291,7 @@ def _far_runs(analyses: Analyses) -> list[FarRuns]:
             region = {
                 factor: (axis.argument(low), axis.argument(high))
                 for (factor, axis), (low, high) in zip(analyses.space.axes.items(), ends, strict=True)
-                if low == high or not axis.labelled
+                if factor in analyses.space.decisions and (low == high or not axis.labelled)
             }
             place = analyses.place(runs.rows[first].id)
             found.append(FarRuns(name, model.kind, len(sites.runs), sites.runs.min(), sites.runs.max(), region, place))
@@ -314,8 +320,6 @@ def _failures(runs: Runs) -> list[Failure]:
     """Failed runs grouped by the gist of their message, the commonest first."""
     groups: dict[str, list[Run]] = defaultdict(list)
     for run in runs.where(runs.failed).rows:
-        lines = run.message.splitlines()
-        gist = lines[-1] if run.message.startswith("Traceback") else lines[0]
-        groups[gist[:_LONGEST_GIST]].append(run)
+        groups[gist(run.message)[:_LONGEST_GIST]].append(run)
     commonest = sorted(groups.items(), key=lambda group: -len(group[1]))[:_MOST_FAILURES]
-    return [Failure(gist, len(alike), alike[0].message, alike[0].seed, alike[0].x) for gist, alike in commonest]
+    return [Failure(line, len(alike), alike[0].message, alike[0].seed, alike[0].x) for line, alike in commonest]

@@ -84,12 +84,12 @@ def _pictures(result: Analyses, found: Findings) -> list[_Picture]:
             add(plot.ranking, "Ranking", "The best settings, with 95% intervals.", panel=True)
         checks = [found.model, *found.other_models.values()]
         for name in (name for name, check in zip(result.responses, checks, strict=True) if check and check.effect):
-            if len(space) > 1 and name in result.objectives:
+            if len(space.decisions) > 1 and name in result.objectives:
                 caption = f"The mean response, other factors held at {held}. Dots are settings run.{marks}"
                 add(plot.contours, "Contours", caption, response=name)
             caption = f"The mean response and its 95% band, the others held at {held}.{marks}"
             add(plot.slices, "One factor at a time", caption, response=name)
-            if len(space) > 1:
+            if len(space.decisions) > 1:
                 caption = f"Sobol indices with 95% intervals. {result.sobol(response=name).attrs.get('meaning', '')}"
                 add(plot.sobol, "Which factors matter", caption, panel=True, response=name)
         if found.canonical and found.model and found.model.effect:

@@ -83,7 +83,7 @@ def _worst(found: Findings, worst: Answer, tried: Tried) -> Section:
             f" One setting did worse than that, with a mean of {number(tried.mean, (high - low) / 10)} over "
             f"{counted(tried.runs, 'run')}: unless that was noise, the model understates how bad settings can be."
         )
-    scope = " near the runs" * (found.budget is None) + f", for {found.response}" * bool(found.other_models)
+    scope = " near the runs" * (not found.is_study) + f", for {found.response}" * bool(found.other_models)
     return Section(f"Worst {'allowed ' * bool(found.where)}settings{scope}", [], text)
 
 
@@ -196,8 +196,8 @@ def _shape(found: Findings, canonical: PosteriorCanonical) -> Section:
     text = [f"Most likely {_SHAPES[kind]} (probability {percent(chance)})."]
     if canonical.idle:
         text.append(f"That leaves out what hardly matters there: {', '.join(canonical.idle)}.")
-    if canonical.levels:
-        text.append(f"That is of the numeric factors, with {listed(found, canonical.levels)}.")
+    if levels := listed(found, canonical.levels):
+        text.append(f"That is of the numeric factors, with {levels}.")
     if set(canonical.on_bound) - set(canonical.idle) or (found.optimum and found.optimum.on_rule):
         text.append("The optimum lies on a bound, where the response may still be improving.")
     elif found.optimum and found.optimum.by_cliff:
@@ -228,16 +228,21 @@ def _no_effect(found: Findings, model: ModelCheck) -> Section:
 def _runs(found: Findings) -> Section:
     runs, model, checks = found.runs, found.model, [found.model, *found.other_models.values()]
     text = [f"{counted(runs.total, 'run')}, {runs.failed:,} failed."]
-    if found.budget is None:
+    if not found.is_study:
         text.append(f"Columns taken as factors: {', '.join(found.factors)}.")
     else:
-        text += [f"{runs.earlier:,} were made before this study."] * bool(runs.earlier)
+        text += [f"{runs.earlier:,} were made outside this study."] * bool(runs.earlier)
         if runs.inherited:
             since = runs.total - runs.earlier - runs.inherited
             text.append(f"The question was changed after {counted(runs.inherited, 'run')}, which still count.")
             text += ["None has been made since: raise the budget to search and confirm."] * (not since)
-        unfinished = f"The study is unfinished (budget {found.budget:,}); run it again to resume."
+        budget = f" (budget {found.budget:,})" if found.budget else ""
+        unfinished = f"The study is unfinished{budget}; run it again to resume."
         text.append(f"The study stopped because {found.stop_reason}." if found.stop_reason else unfinished)
+        if found.timed:
+            text.append("Timing shaped its plans, so the same seed would choose other runs.")
+    if runs.short:
+        text.append(f"{runs.short:,} had a lower {found.fidelity}, and the model allows for their bias and noise.")
     if runs.unused:
         text.append(
             f"{counted(runs.unused, 'run')} with other factors, levels or fixed values stayed out of the model."

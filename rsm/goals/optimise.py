@@ -13,7 +13,7 @@ from rsm.goals.prospects import Agenda, Prospects, Question, conditions
 from rsm.goals.scouts import afield, polled
 from rsm.model.lookahead import Lookahead
 from rsm.observe.likelihoods.base import Estimate
-from rsm.observe.sites import enough_sites
+from rsm.observe.sites import enough_sites, group
 from rsm.space.sampling import inside
 from rsm.space.search import Order, improve, search
 from rsm.space.space import Space
@@ -108,9 +108,14 @@ class Optimise(Goal):
     def _ranked(self, knowledge: Knowledge, points: Array) -> Array:
         return points[self.order(knowledge.outlook(points))]
 
+    def _ranked_sites(self, knowledge: Knowledge) -> Array:
+        """The settings that were run, each as it would do at full fidelity."""
+        sites, space = knowledge.objective.sites.x, knowledge.space
+        return self._ranked(knowledge, group(space.at_fidelity(sites, 1))[0] if space.fidelity else sites)
+
     def recommend(self, knowledge: Knowledge) -> Array:
         """The best point among the best sites. Without noise it is the best site: a step might be worse."""
-        sites = self._ranked(knowledge, knowledge.objective.sites.x)
+        sites = self._ranked_sites(knowledge)
         if knowledge.deterministic and knowledge.space.runnable(sites[0]):
             return sites[0]
         return self.best(knowledge, _among_best(knowledge.space, sites))
@@ -149,7 +154,7 @@ class Optimise(Goal):
     def agenda(self, knowledge: Knowledge, runs: int, rng: np.random.Generator) -> Agenda:
         """The leader is the answer so far. Each draw's best setting is a target, with the leader's regret at stake."""
         # The leader. Without noise an answer is a run, so it is the best site.
-        space, sites = knowledge.space, self._ranked(knowledge, knowledge.objective.sites.x)
+        space, sites = knowledge.space, self._ranked_sites(knowledge)
         order = self._order_within(knowledge, _among_best(space, sites))
         steps = 2 * _QUICK_STEPS if knowledge.deterministic else _QUICK_STEPS
         predicted_best = improve(order, space, space.snap(sites[0]), steps, rng)

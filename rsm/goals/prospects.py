@@ -55,10 +55,15 @@ class Prospects:
         pairs = zip(self._lookaheads, self._importances, strict=True)
         return np.sum([lookahead.drop(importance) for lookahead, importance in pairs], axis=0)
 
-    def expect(self, index: int, runs: int) -> None:
-        """Allow for runs at one point whose results are not in."""
+    def expect(self, index: int) -> None:
+        """Allow for a run at one point, on the present seed, whose result is not in."""
         for lookahead in self._lookaheads:
-            lookahead.expect(index, runs)
+            lookahead.expect(index)
+
+    def expect_apart(self, rows: np.ndarray, runs: np.ndarray) -> None:
+        """Allow for so many runs at each of some points, each with a seed of its own."""
+        for lookahead in self._lookaheads:
+            lookahead.expect_apart(rows, runs)
 
     def change_seed(self) -> None:
         """Let the runs from now on have a new seed."""

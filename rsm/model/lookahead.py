@@ -1,6 +1,7 @@
 """How planned runs would sharpen a prediction, before their results are in."""
 
 import numpy as np
+from scipy.linalg import lapack, solve_triangular
 
 from rsm.checks import Array
 from rsm.model.ensemble import EnsemblePrediction
@@ -40,6 +41,7 @@ class _Surface:
             difference = self.target_variance + self.variance[baseline] - 2 * with_baseline[targets]
             self.target_variance = np.maximum(difference, self._quiet[targets])
         self._updates, self._columns = np.empty((0, len(self.variance))), dict[int, Array]()
+        self._room = self._updates  # which grows by doubling, and of which the updates are the first rows
         self.change_seed()
 
     def _covariance(self, rows: np.ndarray) -> Array:
@@ -69,12 +71,12 @@ class _Surface:
             covariance = covariance - self._at_targets(self._of_surface).T @ self._of_noise
         return importance @ covariance**2 / self._next_run_variance()
 
-    def expect(self, index: int, runs: int) -> None:
+    def expect(self, index: int) -> None:
         """Condition on one more value: a rank-one update of the covariance."""
         if index not in self._columns:
             self._columns[index] = self._covariance(np.array([index]))[0]
         covariance = self._columns[index] - self._updates[:, index] @ self._updates
-        std = np.sqrt(max(self._next_run_variance()[index] - self._noise[index] * (1 - 1 / runs), self._quiet[index]))
+        std = np.sqrt(self._next_run_variance()[index])
         update = (covariance - self._of_noise[:, index] @ self._of_surface) / std
         update = np.clip(update, -np.sqrt(self.variance), np.sqrt(self.variance))  # which rounding could pass
         if self._sharing:
@@ -83,11 +85,31 @@ class _Surface:
             foreseen = (self._of_surface[:, index] + self._of_noise[:, index]) @ self._of_noise
             self._of_surface = np.vstack([self._of_surface, update])
             self._of_noise = np.vstack([self._of_noise, (shared - foreseen) / std])
-        self._updates = np.vstack([self._updates, update])
-        self.variance = np.maximum(self.variance - update**2, 1e-3 * self._quiet)
-        at_targets = self._at_targets(update)
-        self._with_targets -= np.outer(at_targets, update)
-        self.target_variance = np.maximum(self.target_variance - at_targets**2, 0)
+        self._condition(update[None])
+
+    def expect_apart(self, rows: np.ndarray, runs: np.ndarray) -> None:
+        """Condition on many means at once. The pivoted factorisation skips any that the others foretell."""
+        covariance = self._covariance(rows) - self._updates[:, rows].T @ self._updates
+        std = np.sqrt(self.variance[rows] + self._noise[rows] / runs)
+        correlations = covariance[:, rows] / std / std[:, None]
+        np.fill_diagonal(correlations, 1)
+        lower, pivots, rank, _ = lapack.dpstrf(correlations, lower=1, tol=_QUIET)
+        scaled = (covariance / std[:, None])[pivots[:rank] - 1]
+        updates = solve_triangular(lower[:rank, :rank], scaled, lower=True, check_finite=False)
+        explained = np.square(updates).sum(0)
+        self._condition(updates * np.sqrt(self.variance / np.maximum(explained, self.variance + _TINY)))  # rounding
+
+    def _condition(self, updates: Array) -> None:
+        """Take the outer product of each row off the covariance."""
+        used, count = len(self._updates), len(self._updates) + len(updates)
+        if count > len(self._room):
+            self._room = np.vstack([self._updates, np.empty((2 * count - used, len(self.variance)))])
+        self._room[used:count] = updates
+        self._updates = self._room[:count]
+        self.variance = np.maximum(self.variance - np.square(updates).sum(0), 1e-3 * self._quiet)
+        at_targets = self._at_targets(updates)
+        self._with_targets -= at_targets.T @ updates
+        self.target_variance = np.maximum(self.target_variance - np.square(at_targets).sum(0), 0)
 
 
 class Lookahead:
@@ -131,11 +153,17 @@ class Lookahead:
         each = zip(self._surfaces, self._squared_gains, self._reaches, strict=True)
         return np.sum([reach * s.drop(importance * gains[self._targets]) for s, gains, reach in each], axis=0)
 
-    def expect(self, index: int, runs: int) -> None:
-        """Allow for runs at one point, on the present seed."""
+    def expect(self, index: int) -> None:
+        """Allow for a run at one point, on the present seed."""
         for surface, reach in zip(self._surfaces, self._reaches, strict=True):
             if reach[index] >= 0.5:
-                surface.expect(index, runs)
+                surface.expect(index)
+
+    def expect_apart(self, rows: np.ndarray, runs: np.ndarray) -> None:
+        """Allow for so many runs at each of some points, each with a seed of its own."""
+        for surface, reach in zip(self._surfaces, self._reaches, strict=True):
+            if (reached := reach[rows] >= 0.5).any():
+                surface.expect_apart(rows[reached], runs[reached])
 
     def change_seed(self) -> None:
         """Let the runs from now on have a new seed."""

@@ -65,7 +65,8 @@ def save(path: str | os.PathLike[str], fitted: Fitted) -> None:
 
     model = {"options": fitted.options, "factors": fitted.space.describe(), "named": fitted.named}
     text = json.dumps(model | {"surrogate": _describe(fitted.surrogate)}, default=as_variable)
-    partial = Path(f"{os.fspath(path)}.partial")
+    path = Path(path).expanduser()
+    partial = Path(f"{path}.partial")
     xr.Dataset(variables, attrs={"format_version": FORMAT_VERSION, "model": text}).to_netcdf(partial, engine="h5netcdf")
     partial.replace(path)
 

@@ -1,5 +1,7 @@
 """Choosing one round's runs: greedily, each pick allowing for those before it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rsm.checks import Array
@@ -25,7 +27,8 @@ def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, n
     """
     wanted = agenda.targets if agenda.leader is None else np.vstack([agenda.targets, agenda.leader])
     wanted = wanted if agenda.scouts is None else np.vstack([agenda.scouts, wanted])
-    offered, sites = np.vstack([wanted, agenda.candidates, repeated]), len(survey.sites)
+    offered, sites, space = np.vstack([wanted, agenda.candidates, repeated]), len(survey.sites), survey.runs.space
+    offered = np.vstack([offered, *(space.at_fidelity(offered, rung) for rung in space.rungs[:-1])])
     distinct, position = group(np.vstack([survey.sites, offered]))
     kept = np.unique(np.r_[position[sites:], position[:sites][survey.awaited > 0]])
     rows = np.searchsorted(kept, position)
@@ -33,9 +36,18 @@ def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, n
 
 
 def choose(
-    problem: Problem, knowledge: Knowledge, survey: Survey, runs: int, new_sites: int, rng: np.random.Generator
+    problem: Problem,
+    knowledge: Knowledge,
+    survey: Survey,
+    runs: int,
+    new_sites: int,
+    rng: np.random.Generator,
+    price: Callable[[Array], Array] | None = None,
 ) -> tuple[list[Batch], float | None]:
-    """Up to ``runs`` settings, at most ``new_sites`` of them new, and the best predicted response so far."""
+    """Up to ``runs`` settings, at most ``new_sites`` of them new, and the best predicted response so far.
+
+    Where runs have a ``price``, their worth counts for each unit of it.
+    """
     goal, space, agenda = problem.goal, knowledge.space, problem.goal.agenda(knowledge, runs, rng)
     repeated = rng.permutation(survey.sites)[: _MOST_REPEATED if new_sites < runs else 0]
     if knowledge.deterministic and space.every is not None:  # the last settings that were never run must be found
@@ -43,11 +55,15 @@ def choose(
     points, tried, rows, site_rows = _on_offer(agenda, survey, repeated)
     scouts, rows = np.split(rows, [0 if agenda.scouts is None else len(agenda.scouts)])
     prospects = goal.prospects(knowledge, agenda, points, rows)
-    for batch in survey.awaited_batches():
-        for site, count in batch.items():
-            prospects.expect(site_rows[site], count)
+    shared, alone = survey.awaited_batches()
+    for sites in shared:
+        for site in sites:
+            prospects.expect(site_rows[site])
         prospects.change_seed()
-    welcome = np.where(space.runnable(points), 1.0, np.nan)
+    prospects.expect_apart(site_rows[alone > 0], alone[alone > 0])
+    welcome = np.where(space.triable(points), 1.0, np.nan)
+    if price:
+        welcome /= price(points)
     if knowledge.failures.located:
         welcome *= knowledge.failures.safety(points) ** 2  # a failed run is wasted, and tells little but that
     picked = _pick(
@@ -88,7 +104,7 @@ def _pick(
                 worths.append(worth[index])
             new_sites -= not tried[index]
             tried[index] = True
-            prospects.expect(index, 1)
+            prospects.expect(index)
             batch.append(index)
         if not batch:
             break

@@ -1,5 +1,6 @@
 """Fresh runs at the recommendation. They come in parts, so that one which proves bad does not take them all."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -10,64 +11,108 @@ from rsm.goals.optimise import FEWEST_CONFIRMED
 from rsm.goals.trade import Trade
 from rsm.observe.sites import group
 from rsm.planning.history import History, Round
+from rsm.planning.limits import Allowance
 from rsm.planning.problem import Problem
 from rsm.planning.seeds import Batch, batched
 from rsm.planning.survey import Modeller, Survey
-from rsm.runs.runs import Runs
+from rsm.runs.runs import Run, Runs
 from rsm.space.coding import Setting
 
 _PARTS, _SMALLEST_PART = 3, 4
 
 
-def confirm(
-    problem: Problem, history: History, modeller: Modeller, planned: Round
-) -> tuple[Round, Setting, int] | None:
-    """The next round of fresh runs at a recommendation, its setting and their number; ``None`` if none are needed.
+class Confirmation:
+    """The fresh runs that are due next. ``free`` is how many workers would take one at once."""
 
-    They take what is left of the budget, unless a tolerance may have stopped the search to save that.
-    """
-    size, (rows, standing) = problem.goal.confirmation_size(problem.budget), history.confirmation()
-    left = problem.budget - history.spent()
-    if left <= 0 or history.baseline():
-        return None
-    survey, fresh = Survey(problem, history, len(history.rounds)), Runs(problem.space, rows)
-    knowledge = modeller.knowledge(survey, tuned_before=rows[0].round if rows else len(history.rounds))
-    if knowledge is None:
-        return None
-    left = max(left - baseline_runs(problem, knowledge.deterministic), standing is None)
-    if standing is None:
-        point = problem.goal.recommend(knowledge)
-    else:
-        point = _instead(problem, knowledge, fresh, survey.response) if left >= FEWEST_CONFIRMED else None
-    if point is not None:
-        there = knowledge.objective.at(point[None])
-        setting, planned = (
-            survey.setting_at(point),
-            replace(planned, best=float(there.mean[0]), std=float(there.std[0])),
-        )
-    elif standing is None or (knowledge.deterministic and not fresh.failed.all()):
-        return None
-    else:
-        setting, planned, size = rows[0].x, replace(planned, best=standing.best, std=standing.std), size - len(rows)
-    wanted = min(left, 1 if knowledge.deterministic else size if problem.tolerance else left)
-    part = max(_SMALLEST_PART, problem.goal.confirmation_size(problem.budget) // _PARTS)
-    on_trial = point is not None or knowledge.failures.located
-    count = part if on_trial and wanted >= part + FEWEST_CONFIRMED else wanted
-    return (planned, setting, count) if count > 0 else None
+    def __init__(
+        self, problem: Problem, history: History, survey: Survey, modeller: Modeller, allowance: Allowance, free: int
+    ) -> None:
+        self._problem, self._history, self._survey, self._modeller = problem, history, survey, modeller
+        self._allowance, self._free = allowance, free
 
+    def at_recommendation(self, planned: Round) -> tuple[Round, list[Batch]] | None:
+        """The next round of them, or ``None`` if none are needed.
 
-def confirm_front(problem: Problem, history: History, modeller: Modeller) -> list[Batch]:
-    """What is left of the budget, in turn at a few settings along the front. A little more goes to the same ones."""
-    goal, left, made = problem.goal, problem.budget - history.spent(), history.on_front()
-    assert isinstance(goal, Trade)
-    survey = Survey(problem, history, len(history.rounds))
-    knowledge = modeller.knowledge(survey, tuned_before=len(history.rounds)) if left > 0 else None
-    if knowledge is None or (made and knowledge.deterministic):
-        return []
-    points = group(Runs(problem.space, made).points)[0] if made else goal.showcase(knowledge, left)
-    settings = list(map(survey.setting_at, points))
-    runs = settings if knowledge.deterministic else (settings * left)[:left]
-    return batched(runs, len(settings) if problem.common_seeds else 1)
+        They take what is left of the budget, unless a tolerance may have stopped the search to save that.
+        """
+        problem, history, survey, allowance = self._problem, self._history, self._survey, self._allowance
+        rows, standing = history.confirmation()
+        if allowance.runs <= 0 or (history.baseline() and not allowance.clock):
+            return None
+        knowledge = self._modeller.knowledge(survey, tuned_before=rows[0].round if rows else len(history.rounds))
+        if knowledge is None:
+            return None
+
+        # The setting: a first recommendation, the standing one, or one to which that gives way.
+        judged = Runs(problem.space, _complete_rounds(rows))
+        if standing is None:
+            point = problem.goal.recommend(knowledge)
+        else:
+            is_in_time = self._left(standing, len(rows), knowledge)[0] >= FEWEST_CONFIRMED
+            point = _instead(problem, knowledge, judged, survey.response) if is_in_time and len(judged) else None
+        if point is not None:
+            there = knowledge.objective.at(point[None])
+            setting = survey.setting_at(point)
+            planned = replace(planned, best=float(there.mean[0]), std=float(there.std[0]), settings=[setting])
+        elif standing is None or (knowledge.deterministic and any(run.status != "failed" for run in rows)):
+            return None
+        else:
+            planned = replace(planned, best=standing.best, std=standing.std, settings=standing.settings)
+
+        # The number of runs.
+        made = len(rows) if point is None else 0
+        left, size = self._left(planned, made, knowledge, is_first=standing is None)
+        wanted = min(left, 1 if knowledge.deterministic else size - made if problem.tolerance else left)
+        part = max(_SMALLEST_PART, size // _PARTS, self._free)
+        on_trial = point is not None or knowledge.failures.located or not len(judged)
+        count = allowance.portion(part if on_trial and wanted >= part + FEWEST_CONFIRMED else wanted, self._free)
+        assert planned.settings
+        return (planned, [planned.settings] * count) if count > 0 else None
+
+    def _left(self, planned: Round, made: int, knowledge: Knowledge, is_first: bool = False) -> tuple[int, int]:
+        """How many more runs a round's setting may have, and how many a confirmation usually has."""
+        assert planned.settings
+        point = self._problem.space.locate(planned.settings[0])[None]
+        affordable = self._allowance.runs_at(point, in_any_case=FEWEST_CONFIRMED if is_first else 0)
+        baseline = len(self._history.baseline()) if made else 0
+        sized = self._allowance.as_budget(made + baseline + affordable)
+        left = affordable - max(baseline_runs(sized, knowledge.deterministic) - baseline, 0)
+        if is_first:  # confirming the answer comes before measuring its gain
+            left = max(left, min(affordable, FEWEST_CONFIRMED if self._allowance.limits else 1))
+        return left, sized.goal.confirmation_size(sized.budget)
+
+    def along_front(self) -> tuple[list[Setting], list[Batch]]:
+        """A few settings, and what is left of the budget in turn at them. A little more goes to the same ones."""
+        problem, survey, allowance, made = self._problem, self._survey, self._allowance, self._history.on_front()
+        goal = problem.goal
+        assert isinstance(goal, Trade)
+        tuned_before = made[0].round if made and survey.is_timely else len(self._history.rounds)
+        knowledge = self._modeller.knowledge(survey, tuned_before) if allowance.runs > 0 else None
+        if knowledge is None or (made and knowledge.deterministic):
+            return [], []
+        least = 0 if made else goal.confirmation_size(0)
+        if made:
+            points = group(Runs(problem.space, made).points)[0]
+        else:
+            points = goal.showcase(knowledge, max(allowance.runs_at(survey.latest(), least), 1))
+        settings, left = list(map(survey.setting_at, points)), allowance.runs_at(points, least)
+        count = allowance.portion(left, max(self._free, len(settings)))
+        in_turn = [settings[(len(made) + number) % len(settings)] for number in range(count)]
+        runs = settings[:left] if knowledge.deterministic else in_turn
+        return settings, batched(runs, len(settings) if problem.common_seeds else 1) if runs else []
+
+    def baseline_seeds(self, share: float = 1.0) -> list[int | None]:
+        """For each next run at today's settings, the seed that it shares with one at the recommendation, if any.
+
+        They are at most this share of the fresh runs there.
+        """
+        problem, allowance = self._problem, self._allowance
+        fresh, made = self._history.confirmation()[0], len(self._history.baseline())
+        if not (problem.start and fresh) or fresh[0].x == problem.start or (made and not allowance.clock):
+            return []
+        affordable = allowance.runs_at(problem.space.locate(problem.start)[None])
+        count = min(min(problem.baseline_size, math.ceil(share * len(fresh))) - made, affordable)
+        return [run.seed if problem.common_seeds else None for run in fresh[made : made + max(count, 0)]]
 
 
 def baseline_runs(problem: Problem, deterministic: bool) -> int:
@@ -75,13 +120,10 @@ def baseline_runs(problem: Problem, deterministic: bool) -> int:
     return min(problem.baseline_size, 1) if deterministic else problem.baseline_size
 
 
-def baseline_seeds(problem: Problem, history: History) -> list[int | None]:
-    """For each fresh run at today's settings, the seed that it shares with one at the recommendation, if any."""
-    fresh = history.confirmation()[0]
-    if not fresh or fresh[0].x == problem.start or history.baseline():
-        return []
-    count = min(problem.baseline_size, len(fresh), problem.budget - history.spent())
-    return [run.seed if problem.common_seeds else None for run in fresh[:count]]
+def _complete_rounds(fresh: list[Run]) -> list[Run]:
+    """Those of the rounds before the first that still has a run going. Its quick runs might be unlike the rest."""
+    going = min((run.round for run in fresh if run.status == "pending"), default=np.inf)
+    return [run for run in fresh if run.round < going]
 
 
 def _instead(problem: Problem, knowledge: Knowledge, fresh: Runs, response: str) -> Array | None:

@@ -1,7 +1,8 @@
 """How a budget is divided, and the first two rounds."""
 
+import itertools
 import math
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from rsm.space.design import design_size, is_exact
 from rsm.space.space import Space
 
 PILOT_ROUNDS = 2
+SMALLEST_ROUND = 8
 _BEYOND = 0.1  # of a range, from which a point is too far out for the known sites to speak for it
-_PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 20  # of the budget, and at most
+PILOT_SHARE, _PILOT_RUNS_PER_FACTOR = 0.3, 20  # of the budget, and at most
 _REPLICATED_SHARE = 0.1  # of the pilot: enough to tell noise from signal, while more sites show more valleys and edges
 _EXACT_SHARE = 0.9  # an exactly orthogonal design is preferred while it has this share of the sites wanted
 _KEPT_FOR_ANSWERS = 20  # sites, for recommendations
@@ -24,7 +26,17 @@ _EARLY_REPLICATES = 3  # in round 0 at least, so that the first model can tell n
 
 def default_round_size(workers: int, budget: int, d: int) -> int:
     """Enough to keep the workers busy and to hold a design, but small enough for the study to learn between rounds."""
-    return max(8, min(max(3 * workers, design_size(d), budget // _MOST_ROUNDS), budget // 10))
+    return max(SMALLEST_ROUND, min(max(3 * workers, design_size(d), budget // _MOST_ROUNDS), budget // 10))
+
+
+def least_round(problem: Problem, spent: int) -> int:
+    """Of a plan whose size the budget does not fix. It grows with the study, so that plans stay few."""
+    return max(SMALLEST_ROUND, problem.runs_on_a_seed, min(problem.budget // _MOST_ROUNDS, spent // 8))
+
+
+def most_pending(problem: Problem) -> int:
+    """Runs that a search has under way, however many workers are free: as many as two of the largest rounds."""
+    return PILOT_ROUNDS * max(SMALLEST_ROUND, problem.budget // 10)
 
 
 def _fewest_sites(space: Space) -> int:
@@ -35,7 +47,7 @@ def _fewest_sites(space: Space) -> int:
 def smallest_budget(problem: Problem) -> int:
     """Two runs at each of the fewest sites and at any start, two more to search with, and the fresh runs."""
     search = 2 * (_fewest_sites(problem.space) + (problem.start is not None)) + 2
-    return search + problem.goal.confirmation_size(search) + replace(problem, budget=search).baseline_size
+    return search + problem.goal.confirmation_size(search) + problem.with_budget(search).baseline_size
 
 
 def site_limit(problem: Problem) -> int:
@@ -58,6 +70,36 @@ def pilot(problem: Problem, known: Array, runs_left: int) -> list[list[Setting]]
     return rounds
 
 
+class OpenPilot(NamedTuple):
+    """``settings`` that are spread evenly wherever they are cut off, and the ``fewest`` that a search needs."""
+
+    settings: list[Setting]
+    fewest: int
+
+
+def open_pilot(problem: Problem, known: Array, least: int) -> OpenPilot:
+    """For a study that cannot tell beforehand how many runs it affords: Sobol points, some of which are run again.
+
+    With a fidelity, new settings get short runs, and those that are run again get each longer one in turn, which
+    shows the bias. The sequence is long enough for ``least`` workers where that is more than the usual pilot.
+    """
+    space, today = problem.space, [] if problem.start is None else [problem.start]
+    saved = 2 * int(space.contains(known).sum())
+    fewest = max(2 * _fewest_sites(space) - saved, 0) + len(today)
+    usual = min(_PILOT_RUNS_PER_FACTOR * space.freedom, 2 * space.combinations)
+    length = int(max(usual - saved, fewest, least))
+    fresh, runs = iter(space.sample(length, np.random.default_rng(problem.seed))), list[Array]()
+    rungs = itertools.cycle(space.rungs[::-1])
+    for number in range(length):
+        repeats = _EARLY_REPLICATES if number < SMALLEST_ROUND or space.fidelity else 1
+        new = SMALLEST_ROUND - repeats  # in each stretch of the smallest round's length
+        if number % SMALLEST_ROUND < new:
+            runs.append(space.at_fidelity(next(fresh), space.rungs[0]))
+        else:
+            runs.append(space.at_fidelity(runs[number - new], next(rungs)))
+    return OpenPilot(today + list(map(space.trial, runs)), fewest)
+
+
 def _unvisited(space: Space, known: Array, points: Array) -> np.ndarray:
     """Whether each point has a level that no known site has, or lies well beyond them all in some factor."""
     beyond = np.abs(points - np.clip(points, known.min(0), known.max(0))) > _BEYOND
@@ -68,7 +110,7 @@ def _unvisited(space: Space, known: Array, points: Array) -> np.ndarray:
 def _design(problem: Problem, known_sites: int) -> tuple[Array, Array]:
     """The two rounds, on the unit cube. The third is planned from the first alone, so that is the larger."""
     space, budget, fewest = problem.space, problem.budget, _fewest_sites(problem.space)
-    usual = min(_PILOT_SHARE * budget, _PILOT_RUNS_PER_FACTOR * space.freedom)
+    usual = min(PILOT_SHARE * budget, _PILOT_RUNS_PER_FACTOR * space.freedom)
     if space.labelled.all() and space.combinations <= usual / 2:  # two runs of each; the search replicates better
         usual = 2 * space.combinations
     runs = int(max(usual, min(PILOT_ROUNDS * problem.round_size, budget / 2)) - 2 * known_sites)

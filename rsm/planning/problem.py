@@ -1,6 +1,6 @@
 """What a study asks."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rsm.goals.explore import Explore
 from rsm.goals.goal import Goal
@@ -12,6 +12,9 @@ from rsm.space.design import design_size
 from rsm.space.space import Space
 
 GOALS = (*SIGNS, Explore.name)
+
+MAX_BUDGET = 10_000_000
+"""Also the budget of a study that has only other limits. A history of so many runs takes about 10 GB of memory."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,22 @@ class Problem:
     tolerance: float | None = None
     further: dict[str, str] = field(default_factory=dict)
     standard_error: str | None = None
+    run_cost: str | None = None
+    run_cost_limit: float | None = None
 
     @property
     def also_needed(self) -> list[str]:
         """What each run must return besides the response."""
-        return [*self.further, *self.constraints, *filter(None, [self.standard_error])]
+        return [*self.further, *self.constraints, *filter(None, [self.standard_error, self.run_cost])]
+
+    @property
+    def is_costed(self) -> bool:
+        """Whether the number of runs does not say what the study may spend."""
+        return bool(self.run_cost_limit or self.space.fidelity)
+
+    def with_budget(self, budget: int) -> "Problem":
+        """The same, but for that."""
+        return replace(self, budget=budget)
 
     @property
     def runs_on_a_seed(self) -> int:

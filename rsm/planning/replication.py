@@ -7,7 +7,6 @@ from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
 from rsm.planning.problem import Problem
 from rsm.planning.survey import Survey
-from rsm.runs.runs import EARLIER
 from rsm.space.coding import Setting
 
 MOST_REPLICATES = 50  # the rule alone would never end where the mean is near 0
@@ -18,7 +17,7 @@ def second_looks(knowledge: Knowledge, survey: Survey) -> list[Setting]:
     """One more run where a lone run is so unlike its neighbours that it may have been a rare event."""
     sites = (survey.site_at(point) for model in knowledge.models for point in model.suspects())
     unchecked = [site for site in dict.fromkeys(sites) if site is not None and not survey.awaited[site]]
-    return [survey.settings[site] for site in unchecked if knowledge.space.runnable(survey.sites[site])]
+    return [survey.settings[site] for site in unchecked if knowledge.space.triable(survey.sites[site])]
 
 
 def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
@@ -33,7 +32,7 @@ def replicates(problem: Problem, survey: Survey) -> tuple[list[Setting], bool]:
             continue
         runs = survey.runs.where(here)
         good = runs.where(~runs.failed)
-        if not len(good) or runs.rounds[-1] == EARLIER or not problem.space.runnable(survey.sites[site]):
+        if not len(good) or not runs.rows[-1].planned or not problem.space.runnable(survey.sites[site]):
             continue
         names = (
             list(good.rows[0].responses) if problem.relative_error_of == "all" else [survey.response, *problem.further]

@@ -13,22 +13,27 @@ from rsm.model.forms import Options
 from rsm.model.smooth import Effort
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sharing import same_seed
-from rsm.observe.sites import SAME, collapse, group
+from rsm.observe.sites import MOST_TUNED, SAME, collapse, group
 from rsm.planning.history import History
 from rsm.planning.problem import Problem
-from rsm.runs.runs import Runs
+from rsm.runs.runs import Run, Runs
 from rsm.space.coding import Setting
 
 _GROWTH = 1.5  # parameters are tuned anew each time the runs grow by this factor
+_GROWTH_OF_MANY = 2.5  # the same in a timely plan, past as many runs as a tuning takes in
+_GROWTH_FOR_ANSWER = 1.2  # and before a timely recommendation
+_LATEST = 16  # runs
 
 
 class Survey:
-    """The runs that fit the present factors. Only those of the rounds before ``horizon`` count as finished.
+    """The runs that fit the present factors. Only those of the rounds before ``horizon`` can count as finished.
+
+    It ``is_timely`` if the plan need not be the same another time.
 
     Attributes
     ----------
-    runs, finished
-        All of them, and those that count as finished.
+    everything, runs, finished
+        All of the study's runs; those that fit; and those of them that count as finished.
     sites, site, settings
         The distinct points; each run's position among them; and each one's setting as it was run.
     awaited
@@ -37,12 +42,13 @@ class Survey:
         How many finished runs were made for another question.
     """
 
-    def __init__(self, problem: Problem, history: History, horizon: int) -> None:
-        everything = Runs(problem.space, history.runs)
+    def __init__(self, problem: Problem, history: History, horizon: int, is_timely: bool = False) -> None:
+        self.horizon, self.is_timely = horizon, is_timely
+        self.everything = everything = Runs(problem.space, history.runs)
         self.response, self.runs = history.response(problem), everything.where(everything.placed)
-        self.is_finished = self.runs.rounds < horizon
+        self.is_finished = (self.runs.rounds < horizon) & ~self.runs.pending
         self.finished = self.runs.where(self.is_finished)
-        changed = history.first_round()
+        self._first_round = changed = history.first_round()
         self.inherited = int(np.sum(self.finished.rounds < changed)) if changed else 0
         self.sites, self.site = group(self.runs.points)
         firsts = [self.runs.rows[row] for row in np.unique(self.site, return_index=True)[1]]
@@ -52,13 +58,24 @@ class Survey:
         # A site whose runs all failed is no longer unexplored, though the model has no value for it.
         self.awaited = np.maximum(pending, successes == 0)
 
-    def awaited_batches(self) -> list[dict[int, int]]:
-        """The awaited runs, as counts by site: those of each shared seed, and then the others a site at a time."""
+    def has_seen_own(self) -> bool:
+        """Whether any run that the study planned counts as finished."""
+        return bool((self.finished.rounds >= 0).any())
+
+    def known_before(self) -> Array:
+        """The sites that were run before the present question was asked, or not by the study."""
+        return self.sites[np.unique(self.site[self.runs.rounds < self._first_round])]
+
+    def latest(self) -> Array:
+        """Runnable points like those of the last runs, which stand for where the answer will lie."""
+        return self.runs.space.snap(self.runs.points[-_LATEST:])
+
+    def awaited_batches(self) -> tuple[list[np.ndarray], np.ndarray]:
+        """The sites of the awaited runs on each shared seed, and each site's number of other awaited runs."""
         pending = np.flatnonzero(~self.is_finished)
         shared = [self.site[pending[runs]] for runs in same_seed(self.runs.seeds[pending]) if len(runs) > 1]
         alone = self.awaited - sum(np.bincount(sites, minlength=len(self.sites)) for sites in shared)
-        batches = [dict.fromkeys(sites.tolist(), 1) for sites in shared]
-        return batches + [{site: alone[site]} for site in np.flatnonzero(alone).tolist()]
+        return shared, alone
 
     def site_at(self, point: Array) -> int | None:
         """The position of the site that a point is, if it is one."""
@@ -68,7 +85,7 @@ class Survey:
     def setting_at(self, point: Array) -> Setting:
         """A replicate has exactly the setting that was run before, if that may still be run."""
         space, site = self.runs.space, self.site_at(point)
-        return self.settings[site] if site is not None and space.runnable(self.sites[site]) else space.settings(point)
+        return self.settings[site] if site is not None and space.triable(self.sites[site]) else space.trial(point)
 
 
 def _tuning_size(survey: Survey) -> int:
@@ -80,15 +97,15 @@ def _tuning_size(survey: Survey) -> int:
 
 
 class Modeller:
-    """Fits models for the planner. It remembers nothing that it could not work out again from the runs.
+    """Fits models for the planner. Models are conditioned on the latest runs, with forms and parameters tuned on fewer.
 
-    Models are conditioned on the latest runs, with forms and parameters tuned on a leading share that depends on their
-    number alone.
+    Those are a leading share that depends on the runs' number alone, so that a new modeller would give the same models.
+    For a timely plan they are whichever the last tuning had, while that is recent enough.
     """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._options = problem, Options(for_optimum=isinstance(problem.goal, Optimise))
-        self._tuned: tuple[int, Knowledge | None] | None = None
+        self._tuned: tuple[list[Run], Knowledge | None] | None = None
 
     def knowledge(self, survey: Survey, tuned_before: int | None = None) -> Knowledge | None:
         """Models of the finished runs, or ``None`` if too few have succeeded.
@@ -96,10 +113,29 @@ class Modeller:
         They are tuned on the rounds before ``tuned_before``, and by default up to where the runs last grew enough.
         """
         runs = survey.finished
-        size = _tuning_size(survey) if tuned_before is None else int(np.sum(runs.rounds < tuned_before))
-        if self._tuned is None or self._tuned[0] != size:
-            self._tuned = size, self._update(None, runs.where(np.arange(len(runs)) < size), survey.response)
-        return self._tuned[1] if size == len(runs) else self._update(self._tuned[1], runs, survey.response)
+        if survey.is_timely:
+            tuning = runs
+            is_current = self._is_recent(survey, tuned_before)
+        else:
+            size = _tuning_size(survey) if tuned_before is None else int(np.sum(runs.rounds < tuned_before))
+            tuning = runs.where(np.arange(len(runs)) < size)
+            is_current = self._tuned is not None and self._tuned[0] == tuning.rows
+        if self._tuned is None or not is_current:
+            self._tuned = tuning.rows, self._update(None, tuning, survey.response)
+        rows, tuned = self._tuned
+        return tuned if len(rows) == len(runs) else self._update(tuned, runs, survey.response)
+
+    def _is_recent(self, survey: Survey, tuned_before: int | None) -> bool:
+        """Whether the last tuning's runs still stand, and are most of those that a new one would have."""
+        if self._tuned is None or self._tuned[1] is None:
+            return False
+        tuned, now = self._tuned[0], {run.id: run for run in survey.finished.rows}
+        if tuned_before is None:
+            count, growth = len(now), _GROWTH_OF_MANY if len(tuned) >= MOST_TUNED else _GROWTH
+        else:
+            count, growth = int(np.sum(survey.finished.rounds < tuned_before)), _GROWTH_FOR_ANSWER
+        has_grown = count - survey.inherited >= growth * (len(tuned) - survey.inherited) and count > len(tuned)
+        return not has_grown and all(now.get(run.id) == run for run in tuned)
 
     def thorough(self, quick: Knowledge) -> Knowledge:
         """Of the same runs, with the parameters integrated over, as the findings will have it."""

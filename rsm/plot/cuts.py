@@ -36,13 +36,13 @@ class Cut:
         return float(self.space.from_unit(self.result.anchor)[self.space.index(name)])
 
     def at_levels(self, points: Array, shown: list[str]) -> np.ndarray:
-        """Whether each point has the base's level of every choice that is not shown."""
-        is_held = self.space.labelled & ~np.isin(self.space.names, shown)
+        """Whether each point has the base's level of every choice, and any fidelity, that is not shown."""
+        is_held = self.space.held & ~np.isin(self.space.names, shown)
         return np.asarray((np.abs(points - self.base)[:, is_held] < SAME).all(1))
 
     def held(self, shown: list[str]) -> str:
         """The values of the factors that are not shown, in words."""
-        values = {name: value for name, value in self.space.settings(self.base).items() if name in self.space.names}
+        values = {name: value for name, value in self.space.trial(self.base).items() if name in self.space.names}
         return ", ".join(
             f"{name} {style.plain(value, 4) if isinstance(value, float) else value}"
             for name, value in values.items()
@@ -53,7 +53,8 @@ class Cut:
         """The factors named, or else the ``count`` that matter most, in the study's order."""
         if len({self.space.index(name) for name in named}) < len(named):
             raise InputError(f"name each factor once, got {', '.join(named)}")
-        names = [name for name, axis in self.space.axes.items() if not (numeric and axis.labelled)] or self.space.names
+        space = self.space
+        names = [name for name in space.decisions if not (numeric and space.axes[name].labelled)] or space.decisions
         if named or len(names) <= count:
             return list(named or names)
         totals = self.result.sobol(response=self.response)["total"].sel(factor=names).values

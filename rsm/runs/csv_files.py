@@ -26,7 +26,7 @@ def name_key(name: object) -> str:
 def content_of(path: str | os.PathLike[str]) -> io.BytesIO:
     """Of a file within the limit."""
     try:
-        with open(path, "rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None

@@ -1,5 +1,6 @@
 """The runs of a study or of a table."""
 
+import copy
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,8 +15,8 @@ from rsm.space.coding import Setting
 from rsm.space.factors import as_column
 from rsm.space.space import Space
 
-EARLIER = -1
-"""The round of runs that no study planned. They do not count against a budget."""
+EARLIER, ADDED = -1, -2
+"""The rounds of runs that the study did not plan: those that it began with, and those that its user told later."""
 
 _RECORD = {"seed": "seed", "status": "status", "message": "message", "round": "round", "wall_seconds": "seconds"}
 RESERVED = ("run", *_RECORD)
@@ -34,6 +35,17 @@ class Run:
     message: str = ""
     seconds: float = 0.0
 
+    @property
+    def planned(self) -> bool:
+        """Whether the study chose it. Only such runs count against the budget."""
+        return self.round >= 0
+
+
+def gist(message: str) -> str:
+    """The one line of a failed run's message that says what went wrong."""
+    lines = message.splitlines() or [""]
+    return lines[-1] if message.startswith("Traceback") else lines[0]
+
 
 class Runs:
     """Runs in order, as arrays over the factors of a space.
@@ -47,6 +59,7 @@ class Runs:
         self.points = space.to_unit(space.codes([run.x for run in rows]))
         self.placed = np.isfinite(self.points.sum(1))
         self.failed = np.array([run.status == "failed" for run in rows], dtype=bool)
+        self.pending = np.array([run.status == "pending" for run in rows], dtype=bool)
         self.seeds = np.array([run.seed for run in rows], dtype=np.int64)
         self.rounds = np.array([run.round for run in rows], dtype=int)
 
@@ -55,7 +68,11 @@ class Runs:
 
     def where(self, chosen: np.ndarray) -> "Runs":
         """The runs that a mask picks."""
-        return Runs(self.space, [self.rows[row] for row in np.flatnonzero(chosen)])
+        part = copy.copy(self)
+        part.rows = [self.rows[row] for row in np.flatnonzero(chosen).tolist()]
+        for name in ("points", "placed", "failed", "pending", "seeds", "rounds"):
+            setattr(part, name, getattr(self, name)[chosen])
+        return part
 
     def values(self, response: str) -> Array:
         """One response of each run; NaN where the run failed or did not give it."""

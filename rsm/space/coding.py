@@ -8,7 +8,7 @@ import numpy as np
 
 from rsm.checks import Array
 from rsm.errors import InputError
-from rsm.space.factors import Choice, Factor, axis_of, built_in, is_plain
+from rsm.space.factors import Choice, Factor, Fidelity, FidelityAxis, axis_of, built_in, is_plain
 
 MAX_FACTORS = 60
 _MOST_LISTED = 2**17  # settings, which take a few milliseconds to go through
@@ -26,6 +26,12 @@ class Coding:
         See `rsm.space.levels`.
     labelled
         Whether each factor is a choice.
+    held
+        Whether each stays as it is where the surface's shape is analysed: a choice does, and a fidelity.
+    decisions
+        The names of the factors but for a fidelity.
+    fidelity, rungs
+        The name of any `Fidelity`, and the positions on it that a search runs, of which 1 is the last.
     """
 
     def __init__(self, factors: Factors) -> None:
@@ -42,8 +48,17 @@ class Coding:
         self.names = list(self.factors)
         self.levels = tuple(axis.levels for axis in self.axes.values())
         self.labelled = np.array([axis.labelled for axis in self.axes.values()])
+        fidelities = {name: axis for name, axis in self.axes.items() if isinstance(axis, FidelityAxis)}
+        if len(fidelities) > 1:
+            raise InputError(f"{' and '.join(fidelities)} are each a fidelity; keep one, and derive the others from it")
+        self.fidelity = next(iter(fidelities), None)
+        self._ladder = next(iter(fidelities.values()), None)
+        self.rungs = self._ladder.rungs if self._ladder else np.ones(1)
+        self.is_fidelity = np.array([name == self.fidelity for name in self.names])
+        self.held = self.labelled | self.is_fidelity
+        self.decisions = [name for name in self.names if name != self.fidelity]
         self.whole = np.array([np.zeros(len(self)), np.ones(len(self))])
-        self.middle = self.whole.mean(0)
+        self.middle = self.at_fidelity(self.whole.mean(0), 1)
 
     def __len__(self) -> int:
         return len(self.factors)
@@ -94,7 +109,7 @@ class Coding:
         """Every setting in the box, if they are few enough to list."""
         if self.combinations > _MOST_LISTED:
             return None
-        lines = [axis.scale.low + np.arange(axis.count) for axis in self.axes.values()]
+        lines = [axis.scale.high - np.arange(axis.count)[::-1] for axis in self.axes.values()]
         return self.to_unit(np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, len(self)))
 
     def with_fixed(self, values: Mapping[str, Any]) -> Setting:
@@ -105,6 +120,27 @@ class Coding:
         """One point as a simulator's keyword arguments."""
         codes = zip(self.axes.items(), self.nearest(unit), strict=True)
         return self.with_fixed({name: axis.argument(code) for (name, axis), code in codes})
+
+    def at_fidelity(self, unit: Array, rung: float) -> Array:
+        """The same points with any fidelity at this position."""
+        return np.where(self.is_fidelity, rung, unit)
+
+    def is_full(self, unit: Array) -> np.ndarray:
+        """Whether each point has any fidelity at its high end."""
+        return np.isclose(unit[..., self.is_fidelity], 1, rtol=0).all(-1)
+
+    def trial(self, unit: Array) -> Setting:
+        """As `settings`, but at the point's own fidelity."""
+        if not (self.fidelity and self._ladder):
+            return self.settings(unit)
+        code = self._ladder.trial.nearest(unit[self.is_fidelity])[0]
+        return self.settings(unit) | {self.fidelity: self._ladder.argument(code)}
+
+    def share_of_full(self, unit: Array) -> Array:
+        """Each point's fidelity over the highest; or its position, where the values are not positive."""
+        assert self._ladder
+        scale, position = self._ladder.scale, unit[:, self.is_fidelity][:, 0]
+        return scale.from_unit(position) / scale.high if scale.low >= 0 else position
 
     def columns(self, unit: Array) -> dict[str, np.ndarray]:
         """Many points as each factor's values."""
@@ -130,7 +166,8 @@ class Coding:
 
 def _description(declared: Any) -> dict[str, Any]:
     if isinstance(declared, Factor):
-        return {"low": declared.low, "high": declared.high, "log": declared.log, "integer": declared.integer}
+        fields = {"low": declared.low, "high": declared.high, "log": declared.log, "integer": declared.integer}
+        return {"fidelity": fields} if isinstance(declared, Fidelity) else fields
     if isinstance(declared, Choice):
         return {"values": list(declared.values), "ordered": declared.ordered}
     return {"fixed": declared}
@@ -138,10 +175,15 @@ def _description(declared: Any) -> dict[str, Any]:
 
 def declarations(description: Mapping[str, Mapping[str, Any]]) -> Factors:
     """Undo `Coding.describe`."""
-    return {
-        name: fields["fixed"] if "fixed" in fields else Choice(**fields) if "values" in fields else Factor(**fields)
-        for name, fields in description.items()
-    }
+    return {name: _declaration(fields) for name, fields in description.items()}
+
+
+def _declaration(fields: Mapping[str, Any]) -> Any:
+    if "fixed" in fields:
+        return fields["fixed"]
+    if "fidelity" in fields:
+        return Fidelity(**fields["fidelity"])
+    return Choice(**fields) if "values" in fields else Factor(**fields)
 
 
 def _declared(name: str, given: Any) -> Any:

@@ -60,6 +60,14 @@ class Factor:
         return np.where(unit == 1, self.high, values)
 
 
+class Fidelity(Factor):
+    """A factor such as run length, whose high end is the truth. The answer is for that end.
+
+    Lower values are cheaper, noisier and perhaps biased, and the search uses them where they teach more for their cost.
+    The parameters are those of `Factor`.
+    """
+
+
 @dataclass(frozen=True, init=False)
 class Choice:
     """A setting that takes one of a few values. The simulator and the results get the values themselves.
@@ -181,6 +189,31 @@ class IntegerAxis(RealAxis):
         return codes.astype(int) if (np.round(codes) == codes).all() else codes
 
 
+class FidelityAxis(RealAxis):
+    """An answer has the high end, so that is the only `nearest` value. A search may also run the lower ``rungs``."""
+
+    count = 1
+
+    def __init__(self, scale: Factor) -> None:
+        super().__init__(scale)
+        self.trial = IntegerAxis(scale) if scale.integer else RealAxis(scale)
+        # Cost and noise mostly go by powers of a run's length, so the middle rung is a geometric mean.
+        middle = math.sqrt(scale.low * scale.high) if scale.low > 0 else (scale.low + scale.high) / 2
+        self.rungs = np.unique(scale.to_unit(self.trial.nearest(scale.to_unit([scale.low, middle, scale.high]))))
+
+    def nearest(self, unit: Array) -> Array:
+        return np.full(np.shape(unit), self.scale.high)
+
+    def around(self, unit: float, reach: float) -> tuple[float, float]:
+        return 0, 1
+
+    def argument(self, code: float) -> Any:
+        return self.trial.argument(code)
+
+    def values(self, codes: Array) -> np.ndarray:
+        return self.trial.values(codes)
+
+
 class OrderedAxis(IntegerAxis):
     """A choice whose levels lie evenly along a line."""
 
@@ -225,4 +258,6 @@ def axis_of(factor: Factor | Choice) -> RealAxis:
     """The kind that a declaration stands for."""
     if isinstance(factor, Choice):
         return OrderedAxis(factor) if factor.ordered else ChoiceAxis(factor)
+    if isinstance(factor, Fidelity):
+        return FidelityAxis(factor)
     return IntegerAxis(factor) if factor.integer else RealAxis(factor)

@@ -38,12 +38,16 @@ class Space(Coding):
         self.where: list[Any] = list(where) if isinstance(where, list | tuple) else [where]
         if len(self.where) > MAX_RULES:
             raise InputError(f"{len(self.where)} rules are past the limit of {MAX_RULES}; join some with 'and'")
+        if self.is_fidelity.all():
+            raise InputError(f"the fidelity {self.fidelity!r} is no decision; add a factor to choose")
         self.regions = self._regions([Rule(text, self.declared) for text in self.where])
         if self.regions and not np.ptp(self.sample(_DESIGN_CHOICE, np.random.default_rng(0)), axis=0).max() > _ROUNDING:
             raise InputError(f"the rules leave one setting alone, {self.settings(self.snap(self.middle))}; loosen them")
 
     def _regions(self, rules: list[Rule]) -> list[Region]:
         for rule in rules:
+            if self.fidelity in rule.names:
+                raise InputError(f"the rule {rule.text!r} names the fidelity, which is no decision; leave that out")
             if self.fixed.keys() >= set(rule.names) and rule.shortfall({}):
                 raise InputError(f"the fixed values break the rule {rule.text!r}; change them, or drop the rule")
         named = np.array([np.isin(self.names, rule.names) for rule in rules], bool).reshape(len(rules), len(self))
@@ -105,14 +109,14 @@ class Space(Coding):
         """The rules, other than equalities, that the least move of one numeric factor from a point would break."""
         equalities = {rule.text for region in self.regions for rule in region.rules if region.balance.keeps_all(rule)}
         found = set()
-        for position in np.flatnonzero(~self.labelled) if self.regions else []:
+        for position in np.flatnonzero(~self.held) if self.regions else []:
             for end in self.around(point, _ON_BOUND):
                 moved = np.where(np.arange(len(self)) == position, end, point)
                 found.update(self.broken(self.balanced(moved, [self.names[position]])))
         return [text for text in self.where if text in found - equalities]
 
     def checked(self, label: str, settings: Any) -> Setting:
-        """A whole setting that a user gave as ``label``, with exactly its values, if it may be run."""
+        """A whole setting given as ``label``, with exactly its values and full fidelity, if it may be run."""
         if not isinstance(settings, Mapping):
             raise InputError(f"{label} must map each factor to a value, as {{{self.names[0]!r}: 1}}; got {settings!r}")
         if unknown := [name for name in settings if name not in self.declared]:
@@ -120,6 +124,7 @@ class Space(Coding):
         for name, value in self.fixed.items():
             if settings.get(name, value) != value:
                 raise InputError(f"{label} sets {name!r} to {settings[name]!r}, but it is held at {value!r}; drop that")
+        settings = {**settings, self.fidelity: self.axes[self.fidelity].scale.high} if self.fidelity else settings
         codes = dict(zip(self.names, self.codes([settings])[0], strict=True))
         for name, axis in self.axes.items():
             if not axis.scale.low <= codes[name] <= axis.scale.high:
@@ -144,9 +149,14 @@ class Space(Coding):
         """Whether each point may be run as it is."""
         return (np.abs(self.rounded(unit) - unit).max(-1) < _ROUNDING) & self.allows(unit)
 
+    def triable(self, unit: Array) -> np.ndarray:
+        """Whether a search may run each point: it is `runnable` at full fidelity, and its own is within range."""
+        in_range = np.abs(unit[..., self.is_fidelity] - 0.5).max(-1, initial=0) <= 0.5 + _ROUNDING
+        return self.runnable(self.at_fidelity(unit, 1)) & in_range
+
     def on_bound(self, point: Array) -> list[str]:
         """The numeric factors that sit at an end of their range."""
-        at_end = (np.minimum(point, 1 - point) < _ON_BOUND) & ~self.labelled
+        at_end = (np.minimum(point, 1 - point) < _ON_BOUND) & ~self.held
         return [self.names[position] for position in np.flatnonzero(at_end)]
 
     @cached_property
@@ -211,7 +221,7 @@ class Space(Coding):
         """The settings within a box, under the same rules."""
         factors = dict(self.declared)
         for name, low, high in zip(self.names, *self.from_unit(box).tolist(), strict=True):
-            if isinstance(factor := factors[name], Factor):
+            if isinstance(factor := factors[name], Factor) and name != self.fidelity:
                 ends = (math.ceil(low - _ROUNDING), math.floor(high + _ROUNDING)) if factor.integer else (low, high)
                 factors[name] = Factor(*ends, log=factor.log, integer=factor.integer)
         return Space(factors, self.where)

@@ -1,5 +1,6 @@
 """What a directory records of its study, and what becomes of its runs when the script has changed."""
 
+import functools
 import json
 from dataclasses import replace
 from importlib.metadata import version
@@ -9,17 +10,22 @@ from typing import Any
 from rsm.errors import InputError
 from rsm.planning.history import History, Round
 from rsm.planning.problem import Problem
-from rsm.runs.runs import EARLIER, Run, Runs
+from rsm.runs.runs import ADDED, EARLIER, Run, Runs
 from rsm.space.coding import declarations
 from rsm.space.space import Space
 
 _QUESTION = ("factors", "where", "response", "goal", "further", "constraints", "seed")
+_NOTED = ("standard_error", "run_cost")  # options that name a further response
 
 
 def versions() -> dict[str, str]:
     """Of Python, and of the packages that shape the results."""
-    names = ("rsm-kriging", "numpy", "scipy", "numba", "distributed")
-    return {"python": python_version()} | {name: version(name) for name in names}
+    return {"python": python_version()} | _package_versions()
+
+
+@functools.cache
+def _package_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("rsm-kriging", "numpy", "scipy", "numba", "distributed")}
 
 
 def joined_versions(old: dict[str, str], new: dict[str, str]) -> dict[str, str]:
@@ -48,10 +54,19 @@ def describe(problem: Problem) -> dict[str, Any]:
             "where": problem.space.where,
             "further": problem.further,
             "standard_error": problem.standard_error,
+            "run_cost": problem.run_cost,
+            "run_cost_limit": problem.run_cost_limit,
         },
         "versions": versions(),
     }
     return dict(json.loads(json.dumps(definition)))
+
+
+def is_unchanged(stored: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Whether storing a new definition would add nothing. The order of the factors and objectives counts."""
+    is_same = all(json.dumps(stored[part]) == json.dumps(stored[part] | new[part]) for part in ("factors", "problem"))
+    is_same &= list(stored["factors"]) == list(new["factors"])
+    return is_same and joined_versions(stored["versions"], new["versions"]) == stored["versions"]
 
 
 def restore(definition: dict[str, Any]) -> Problem:
@@ -74,6 +89,8 @@ def restore(definition: dict[str, Any]) -> Problem:
         tolerance=stored["tolerance"],
         further=stored["further"],
         standard_error=stored["standard_error"],
+        run_cost=stored["run_cost"],
+        run_cost_limit=stored["run_cost_limit"],
     )
 
 
@@ -95,7 +112,7 @@ def reconcile(
     asks_anew = is_reordered or any(before[name] != after[name] for name in _QUESTION)
     other_table = bool(earlier) and not _alike(earlier, [run for run in history.runs if run.round == EARLIER])
     own = [run for run in history.runs if run.round != EARLIER]
-    if not any(run.status == "ok" for run in own):
+    if not any(run.status == "ok" or run.round == ADDED for run in own):
         # Nothing has worked yet, so there is nothing to mix: the user is mending the script or its surroundings.
         if asks_anew or simulator or other_table or before["budget"] != after["budget"]:
             if simulator is not None or not own:
@@ -105,7 +122,7 @@ def reconcile(
             return History(history.rounds, retry)
     runs = history.runs if other_table or not earlier or not asks_anew else earlier + own  # with any new responses
     if after["response"] and not before["response"]:
-        runs = [named(run, after["response"]) for run in runs]
+        runs = _under_name(runs, after["response"])
     changed = _unlike(before, after, runs) + [f"the simulator ({', '.join((simulator or [])[:5])})"] * bool(simulator)
     changed += ["the earlier runs"] * other_table
     if changed and not keep_runs:
@@ -134,7 +151,7 @@ def _unlike(before: dict[str, Any], after: dict[str, Any], runs: list[Run]) -> l
         name for name in new if "fixed" in new[name] and "fixed" in old.get(name, {}) and new[name] != old[name]
     ]
     returned = {name for run in runs if run.status == "ok" for name in run.responses}
-    needed = [after["response"], *after["further"], *after["constraints"], *filter(None, [after["standard_error"]])]
+    needed = [after["response"], *after["further"], *after["constraints"], *filter(None, map(after.get, _NOTED))]
     lacking = [name for name in needed if name not in returned]
     found = {
         f"the factors ({', '.join(factors[:5])})": factors,
@@ -162,6 +179,18 @@ def _alike(given: list[Run], stored: list[Run]) -> bool:
         return sorted(repr(json.loads(json.dumps(row, sort_keys=True), parse_int=float)) for row in rows)
 
     return content(given) == content(stored)
+
+
+def _under_name(runs: list[Run], response: str) -> list[Run]:
+    """Once the response is named, a run that gave only some other entry has failed, if any run gave this one."""
+    runs = [named(run, response) for run in runs]
+    if not any(response in run.responses for run in runs):
+        return runs
+    message = f"the simulator did not return {response!r}"
+    return [
+        replace(run, status="failed", message=message) if run.status == "ok" and response not in run.responses else run
+        for run in runs
+    ]
 
 
 def named(run: Run, response: str) -> Run:

@@ -15,7 +15,7 @@ from rsm.study.results import load
 
 def earlier_runs(source: Any, space: Space, responses: list[str]) -> list[Run]:
     """A study's runs keep their numbers, from which seeds are made, so that no later run meets the same luck."""
-    if isinstance(source, str | os.PathLike) and os.path.isdir(source):
+    if isinstance(source, str | os.PathLike) and os.path.isdir(os.path.expanduser(source)):
         source = load(source)
     if not isinstance(source, Result):
         return tables.runs_in(source, space, responses)

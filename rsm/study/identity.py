@@ -12,6 +12,7 @@ from rsm.workers.modules import is_installed
 from rsm.workers.opened import MOST_FILES
 
 _CODE = (".py", ".pyc", ".nbi", ".nbc")  # modules count by their syntax, and the others are made from them
+_OWN = (".sqlite", ".lock", ".html")  # in the study's directory
 _SYSTEM = (
     "/proc",
     "/sys",
@@ -33,7 +34,7 @@ class Identity:
     fingerprints
         Digests that count as the same simulator. There are none for a study that has only been told its runs.
     files
-        The digest of each file that runs have read, by its path from the study's directory.
+        The digest of each file that it names or that runs have read, by its path from the study's directory.
     first_run
         The first that this simulator made.
     repeatable
@@ -63,11 +64,14 @@ class Identity:
 
 
 class Inputs:
-    """Keeps an identity's ``files`` up to date. One that changes while the study runs is an output, and no input."""
+    """Keeps an identity's ``files`` up to date: those that the simulator has ``named``, and those that its runs open.
 
-    def __init__(self, identity: Identity, directory: Path) -> None:
+    One that changes while the study runs is an output, and no input.
+    """
+
+    def __init__(self, identity: Identity, directory: Path, named: Iterable[str]) -> None:
         self._files, self._directory, self._since = identity.files, directory, time.time()
-        self._heard = set[str]()
+        self._named, self._heard = set(named), set[str]()
         self._states = {path: _state(directory / path) for path in self._files}
 
     def update(self, opened: Iterable[str]) -> bool:
@@ -75,12 +79,13 @@ class Inputs:
         before = set(self._files)
         for key in [key for key in self._files if _state(self._directory / key) != self._states[key]]:
             del self._files[key]
-        for path in map(Path, sorted(set(opened) - self._heard)):
+        for path in map(Path, sorted(self._named.union(opened) - self._heard)):
             self._heard.add(str(path))
             key = os.path.relpath(path, self._directory) if path.drive == self._directory.drive else str(path)
             state = _state(path)
             is_new = state and state[0] < self._since and key not in self._files and len(self._files) < MOST_FILES
-            if is_new and _is_users(path) and (digest := _digest(path)):
+            is_stored = path.parent == self._directory and path.suffix in _OWN
+            if is_new and not is_stored and _is_users(path) and (digest := _digest(path)):
                 self._files[key], self._states[key] = digest, state
         return before != set(self._files)
 

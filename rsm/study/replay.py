@@ -2,26 +2,31 @@
 
 import math
 import statistics
-import time
 from collections import Counter
 from collections.abc import Callable
 
+import numpy as np
+
 from rsm.errors import StudyError
-from rsm.runs.runs import Run
+from rsm.runs.runs import Run, Runs
 from rsm.study.definition import refusal
 from rsm.study.session import Session, described
 
 Replay = Callable[[list[Run]], list[Run]]
 """Makes runs again at once, and gives what came of each, in their order."""
 
-_MOST_REPLAYS = 4  # on workers that would be idle meanwhile
+Pause = Callable[[float, str], None]
+"""Waits for so many seconds, and says why."""
+
+_MOST_REPLAYS = 32  # on workers that would be idle meanwhile
+_SECONDS_TO_SPARE = 2.0  # for more replays than there are workers
 _ROUNDING = 1e-9  # of a response: another machine may add in another order
 _REPEATS, _REPEATS_OF_COUNTS = 1, 8  # that must agree for a simulator to be repeatable; counts often tie by chance
 _PAUSES = 6  # each twice the last
 _FIRST_PAUSE = 0.25, 10.0  # seconds, at least and at most; between those, a quarter of a run's time
 
 
-def await_service(session: Session, replay: Replay, say: Callable[[str], None]) -> None:
+def await_service(session: Session, replay: Replay, wait: Pause) -> None:
     """Return once a run that worked before works now. If none does for long, the study stops."""
     witnesses = session.witnesses()
     quickest = sorted(witnesses[-2 * _PAUSES :], key=lambda run: run.seconds)
@@ -33,15 +38,30 @@ def await_service(session: Session, replay: Replay, say: Callable[[str], None]) 
         with session.lock:
             session.doubts.saw_outage()
         if attempt < _PAUSES:
-            say(f"Run {again.id} worked before and fails now, so the study pauses for {pause * 2**attempt:.3g} s")
-            time.sleep(pause * 2**attempt)
+            seconds = pause * 2**attempt
+            wait(seconds, f"Run {again.id} worked before and fails now, so the study pauses for {seconds:.3g} s")
     raise StudyError(
         "runs that worked before now fail, so something that the simulator needs is down. The failures cost no "
         f"budget; run the study again once it is mended. {described(again)}"
     )
 
 
-def verify(session: Session, replay: Replay, workers: int, say: Callable[[str], None]) -> None:
+def _spread(runs: Runs, workers: int) -> list[Run]:
+    """The first, and then each time the run farthest from those before: one for each worker, or more if they are quick.
+
+    Quick ones are up to a quarter of all.
+    """
+    seconds = max(statistics.median(run.seconds for run in runs.rows), np.finfo(float).eps)
+    count = min(max(workers, min(int(workers * _SECONDS_TO_SPARE / seconds), len(runs) // 4)), _MOST_REPLAYS, len(runs))
+    points, chosen, distances = np.nan_to_num(runs.points), [0], np.full(len(runs), np.inf)
+    while len(chosen) < count:
+        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    return [runs.rows[row] for row in chosen]
+
+
+def verify(session: Session, replay: Replay, wait: Pause, workers: int) -> None:
     """Refuse to resume if stored runs now give other results, unless the simulator never repeats itself anyway."""
     problem, witnesses = session.problem, session.witnesses()
     if not witnesses or not session.identity.repeatable:
@@ -56,10 +76,10 @@ def verify(session: Session, replay: Replay, workers: int, say: Callable[[str], 
         return next((name for name, old, new in pairs if abs(old - new) > _ROUNDING * abs(old)), None)
 
     counts = Counter(map(results, witnesses))  # a result that many runs share says least
-    chosen = sorted(witnesses, key=lambda run: counts[results(run)])[: min(max(workers, 1), _MOST_REPLAYS)]
+    chosen = _spread(Runs(problem.space, sorted(witnesses, key=lambda run: counts[results(run)])), max(workers, 1))
     replayed = replay(chosen)
     if any(run.status != "ok" for run in replayed):
-        await_service(session, replay, say)
+        await_service(session, replay, wait)
         replayed = replay(chosen)
     for stored, again in zip(chosen, replayed, strict=True):
         if again.status != "ok" or not (name := differing(stored, again)):

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,6 +26,7 @@ _TICK, _ASK_EVERY = 0.5, 10.0  # seconds between looks at the workers, and betwe
 _FIRST_PAUSE, _LONGEST_PAUSE = 2.0, 300.0  # seconds before a job is submitted again; the pause doubles
 _FIRST_TRIES, _LATER_TRIES = 3, 6  # of every job, after which the study stops: if none has ever started, and if one has
 _LOG_END = 1500  # characters
+_STARTING_SHARE, _LONGEST_STARTING = 0.15, 120.0  # of a job's wall time, and seconds: before its worker's life begins
 
 
 class _System(NamedTuple):
@@ -37,7 +38,7 @@ class _System(NamedTuple):
 
 
 SYSTEMS = {
-    "slurm": _System("SLURMCluster", "squeue -h -j", r"\A\s*\Z|Invalid job id"),
+    "slurm": _System("SLURMCluster", "squeue -h -j", r"\A(CLUSTER: \S+)?\s*\Z|Invalid job id"),
     "pbs": _System("PBSCluster", "qstat", r"Unknown Job|Job has finished| [CF] +\S+\s*\Z"),
     "sge": _System("SGECluster", "qstat -j", r"do not exist|error reason"),
     "lsf": _System("LSFCluster", "bjobs", r"is not found| (DONE|EXIT) "),
@@ -59,11 +60,43 @@ def slots(system: str, jobs: int) -> int:
     return jobs * int(_setting(system, "cores"))
 
 
+def _wall_seconds(system: str) -> int | None:
+    """A job's wall time, as its system reads it, if it has one."""
+    found = re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", str(_setting(system, "walltime")))
+    if not found:
+        return None
+    parts = list(map(int, found[2].split(":")))
+    if found[1] or len(parts) == 3 or (system == "lsf" and len(parts) == 2):
+        units = [3600, 60, 1]
+    else:
+        units = [60, 1] if system in ("slurm", "lsf") or len(parts) == 2 else [1]
+    return 86400 * int(found[1] or 0) + sum(unit * part for unit, part in zip(units, parts, strict=False))
+
+
+def _other_cluster(system: str, submitted: str) -> list[str]:
+    """Slurm's commands must each be told of a job that went to another cluster, which sbatch names."""
+    found = re.search(r"on cluster (\S+)", submitted) if system == "slurm" else None
+    return [f"--clusters={found[1]}"] if found else []
+
+
+def _quote_paths(job: Any, folders: list[str]) -> None:
+    """dask-jobqueue joins paths into a job's script as they are, so a space would split them."""
+    for folder in folders:
+        if re.search(r"[^\w@%+=:,./~$-]", folder):
+            path = re.compile(re.escape(folder) + r"\S*")
+            job._command_template = path.sub(lambda found: shlex.quote(found[0]), job._command_template)
+            job.job_header = path.sub(lambda found: f'"{found[0]}"', job.job_header)
+
+
 def _job_options(system: str) -> dict[str, Any]:
     """One worker a job, with a thread for each core. The simulations have their own processes, so it needs no nanny."""
     extra = list(_setting(system, "worker-extra-args") or [])
     if not any("--dashboard-address" in str(argument) for argument in extra):
         extra += ["--dashboard-address", LOOPBACK]
+    if (seconds := _wall_seconds(system)) and not any(
+        str(argument).split("=")[0] == "--lifetime" for argument in extra
+    ):
+        extra += ["--lifetime", f"{seconds - min(_STARTING_SHARE * seconds, _LONGEST_STARTING):.0f}s"]
     options = {"processes": 1, "nanny": False, "worker_extra_args": extra}
     if system == "sge":  # dask-jobqueue asks it for nothing but time
         cores, directives = int(_setting(system, "cores")), list(_setting(system, "job-extra-directives") or [])
@@ -72,8 +105,8 @@ def _job_options(system: str) -> dict[str, Any]:
         directives += [f"-pe smp {cores}"] * (cores > 1 and "-pe " not in asked)
         options["job_extra_directives"] = directives + [f"-l mem_free={megabytes}M"] * ("mem" not in asked)
     if system == "lsf" and (found := re.fullmatch(r"(\d+):(\d+):(\d+)", str(_setting(system, "walltime")))):
-        hours, minutes, seconds = map(int, found.groups())  # it takes no seconds
-        options["walltime"] = "{:02}:{:02}".format(*divmod(60 * hours + minutes + bool(seconds), 60))
+        hours, minutes, rest = map(int, found.groups())  # it takes no seconds
+        options["walltime"] = "{:02}:{:02}".format(*divmod(60 * hours + minutes + bool(rest), 60))
     return options
 
 
@@ -85,6 +118,7 @@ class _Place:
     connected: bool = False
     failures: int = 0
     due: float = 0.0
+    options: list[str] = field(default_factory=list)  # that every command about the job needs
 
 
 class _Queue:
@@ -109,7 +143,16 @@ class _Queue:
         job = self._cluster.job_cls(self._cluster.scheduler_address, name=name, **options)
         if getattr(job, "use_stdin", False):  # dask-jobqueue would discard what bsub complains of
             job.use_stdin, job.submit_command = False, f"""sh -c '{job.submit_command} < "$0"'"""
+        _quote_paths(job, [str(self._logs), self._cluster.shared_temp_directory, sys.executable])
         place.job, place.connected, place.due = job, False, time.monotonic() + _ASK_EVERY
+        read_id = job._job_id_from_submit_output
+
+        def note_cluster(submitted: str) -> str:
+            place.options = _other_cluster(self._system, submitted)
+            job.cancel_command = shlex.join([job.cancel_command, *place.options])
+            return str(read_id(submitted))
+
+        job._job_id_from_submit_output = note_cluster
         try:
             self._cluster.sync(job.start)
         except (OSError, RuntimeError, ValueError) as error:
@@ -131,7 +174,8 @@ class _Queue:
             return self._mark(place.job.name).exists()
         system, place.due = SYSTEMS[self._system], time.monotonic() + _ASK_EVERY
         try:
-            asked = subprocess.run([*system.status.split(), place.job.job_id], capture_output=True, timeout=60)
+            program, *flags = system.status.split()
+            asked = subprocess.run([program, *place.options, *flags, place.job.job_id], capture_output=True, timeout=60)
         except (OSError, subprocess.TimeoutExpired):
             return False
         return bool(re.search(system.ended, (asked.stdout + asked.stderr).decode(errors="replace")))
@@ -194,7 +238,7 @@ def batch(system: str, jobs: int, directory: Path) -> Iterator[Client]:
         raise InputError("--cluster needs the 'cluster' extra; in a clone of rsm, pip install '.[cluster]'") from None
     keys = directory.absolute() / "keys"  # dask-jobqueue writes the workers' key here, and removes it again
     keys.mkdir(mode=0o700, parents=True, exist_ok=True)
-    logs = Path(_setting(system, "log-directory") or keys.with_name("logs")).absolute()
+    logs = Path(_setting(system, "log-directory") or keys.with_name("logs")).expanduser().absolute()
     with contextlib.ExitStack() as stack:
         try:
             cluster = getattr(dask_jobqueue, SYSTEMS[system].cluster)(

@@ -16,6 +16,9 @@ LOOPBACK = "127.0.0.1:0"
 _IN_ONE_PROCESS = {
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.worker-ttl": None,  # a worker that falls silent has only been suspended, with its scheduler
+    "distributed.scheduler.idle-timeout": None,  # these three are the user's settings for other clusters
+    "distributed.scheduler.no-workers-timeout": None,
+    "distributed.worker.lifetime.duration": None,
 }
 
 

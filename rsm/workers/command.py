@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import shutil
 import subprocess
 import threading
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ from subprocess import DEVNULL, PIPE
 from typing import IO, Any
 
 from rsm.errors import InputError
-from rsm.workers import opened
 from rsm.workers.outcome import RunFailed, ending, is_from_outside
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -47,9 +45,6 @@ class Command:
 
     def __call__(self, /, **values: Any) -> Any:
         arguments = [_PLACEHOLDER.sub(lambda found: str(values.get(found[1], found[0])), a) for a in self.arguments]
-        for argument in [shutil.which(arguments[0]) or arguments[0], *arguments[1:]]:
-            if os.path.isfile(path := argument.rpartition("=")[2] if argument.startswith("-") else argument):
-                opened.note(path)
         try:
             process = subprocess.Popen(arguments, bufsize=0, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
         except (OSError, ValueError) as error:

@@ -1,12 +1,14 @@
 """Runs as dask tasks. A lost worker's runs are retried; only a run's own failure is recorded."""
 
 import contextlib
+import functools
 import hashlib
 import socket
+import sys
 import threading
 import time
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,12 +17,15 @@ from distributed import Client, KilledWorker, WorkerPlugin, as_completed, get_wo
 
 from rsm.errors import StudyError
 from rsm.runs.runs import Run
+from rsm.workers.lifetime import CutShort, Lifetime
 from rsm.workers.outcome import Outcome
 from rsm.workers.parcel import Parcel
 from rsm.workers.signature import Arguments
 from rsm.workers.slots import Slots
 
 _RESUBMISSIONS = 3  # each after dask itself has seen several workers die under the run
+_LIFETIMES = 2  # of workers, that a run may use up without finishing
+_COUNT_EVERY = 2.0  # seconds between questions about the workers
 
 
 class _Simulator(WorkerPlugin):
@@ -30,18 +35,27 @@ class _Simulator(WorkerPlugin):
         self.parcel, self.timeout, self.token = parcel, timeout, token
 
     def setup(self, worker: Any) -> None:
-        self.slots = Slots(self.parcel, self.timeout)
+        self._worker, self._lifetime = worker, Lifetime(worker) if worker.lifetime else None
+        deadline = self._lifetime.end if self._lifetime else None
+        self._slots = Slots(self.parcel, self.timeout, worker.memory_manager.memory_limit, deadline)
+
+    def run(self, settings: dict[str, Any], seed: int) -> Outcome | CutShort | None:
+        """``client.upload_file`` puts its files in the worker's own folder, and that on the worker's path."""
+        uploads = [entry for entry in sys.path if entry.startswith(self._worker.local_directory)]
+        self._slots.parcel = self.parcel._replace(path=[*self.parcel.path, *uploads])
+        attempt = functools.partial(self._slots.run, settings, seed)
+        return self._lifetime.run(attempt) if self._lifetime else attempt()
 
     def teardown(self, worker: Any) -> None:
-        self.slots.close()
+        self._slots.close()
 
 
-def _run(plugin: str, token: str, settings: dict[str, Any], seed: int) -> Outcome | None:
+def _run(plugin: str, token: str, settings: dict[str, Any], seed: int) -> Outcome | CutShort | None:
     simulator = get_worker().plugins.get(plugin)
     if not isinstance(simulator, _Simulator) or simulator.token != token:
         time.sleep(1)
         return None
-    return simulator.slots.run(settings, seed)
+    return simulator.run(settings, seed)
 
 
 class DaskRunner:
@@ -63,9 +77,10 @@ class DaskRunner:
         self._completed = as_completed(loop=client.loop, with_results=True, raise_errors=False)
         self._flying: dict[Any, Run] = {}
         self._losses: Counter[int] = Counter()
+        self._wasted: defaultdict[int, float] = defaultdict(float)
         self._stop, self._news = threading.Event(), threading.Event()
         self._error: Exception | None = None
-        self._workers_seen = 0.0
+        self._workers, self._counted_at = 0, 0.0
         self._collector = threading.Thread(target=self._collect, name="rsm-collector", daemon=True)
 
     def __enter__(self) -> "DaskRunner":
@@ -92,8 +107,8 @@ class DaskRunner:
             self._flying[future] = run
             self._completed.add(future)
 
-    def wait(self) -> None:
-        self._news.wait(1)
+    def wait(self, seconds: float) -> None:
+        self._news.wait(seconds)
         self._news.clear()
         if self._error:
             raise self._error
@@ -103,13 +118,12 @@ class DaskRunner:
         if self._client.status != "running":
             raise StudyError("the connection to the dask scheduler was lost; run the study again to resume")
 
-    def starved(self) -> bool:
-        if time.monotonic() - self._workers_seen > 2:
+    def workers(self) -> int:
+        if not self._workers or time.monotonic() - self._counted_at > _COUNT_EVERY:
+            self._check_connection()
             with contextlib.suppress(OSError):
-                if not self._client.nthreads():
-                    return True
-            self._workers_seen = time.monotonic()
-        return False
+                self._workers, self._counted_at = sum(self._client.nthreads().values()), time.monotonic()
+        return self._workers
 
     def _collect(self) -> None:
         try:
@@ -131,6 +145,10 @@ class DaskRunner:
             if isinstance(error, KilledWorker):
                 self._losses[run.id] += 1
                 value = Outcome(None, "its worker died at every try") if self._losses[run.id] > _RESUBMISSIONS else None
+            if isinstance(value, CutShort):
+                self._wasted[run.id] += value.seconds / value.lifetime
+                message = f"it outlasted its workers, which live for {value.lifetime:.0f} s"
+                value = Outcome(None, message, value.seconds) if self._wasted[run.id] > _LIFETIMES else None
             if isinstance(value, Outcome):
                 results.append((run, value))
             elif value is None:

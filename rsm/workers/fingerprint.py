@@ -6,6 +6,8 @@ import hashlib
 import itertools
 import os
 import random
+import re
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path, PurePath
@@ -20,6 +22,8 @@ from rsm.workers.modules import Homes, syntax
 from rsm.workers.walk import Walk, codes, globals_of, members, order
 
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator, np.random.BitGenerator)
+_MOST_TEXTS, _LONGEST_TEXT, _MOST_FOLDERS = 2000, 1000, 10  # more are data, and would take seconds to look up
+_BETWEEN_PATHS = r"""\w+:///|file:|[\s"'=<>|;&?]+"""
 
 
 class Fingerprint(Walk):
@@ -35,6 +39,7 @@ class Fingerprint(Walk):
 
     def __init__(self, simulate: Callable[..., Any]) -> None:
         super().__init__(Homes())
+        self._texts = set[str]()
         self._functions, self._budgets = list[FunctionType](), list[Any]()
         folders = {Path(sys.path[0]).resolve(), Path.cwd()}
         if file := getattr(simulate, "__globals__", {}).get("__file__"):
@@ -69,6 +74,8 @@ class Fingerprint(Walk):
     def text(self, atom: Any) -> str:
         """Wherever the folder lies."""
         text = str(atom) if isinstance(atom, str | PurePath) else atom
+        if isinstance(text, str) and len(text) <= _LONGEST_TEXT and len(self._texts) < _MOST_TEXTS:
+            self._texts.add(text)
         for folder in self._folders if isinstance(text, str) else []:
             text = text.replace(folder, "~")
         return repr(text)
@@ -95,6 +102,24 @@ class Fingerprint(Walk):
             self._functions.append(value)
             self.modules.add(home)
         return super().parts(value)
+
+    def named_files(self) -> list[str]:
+        """The files and programs that its strings name, whole or as one word of a command or an address.
+
+        Libraries and other programs open files without Python's knowing. A name is also tried in each named folder.
+        """
+        texts = self._texts | {
+            node.value
+            for path in self.files.values()
+            for node in ast.walk(syntax(path))
+            if isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) <= _LONGEST_TEXT
+        }
+        words = {os.path.expanduser(word) for text in texts for word in [text, *re.split(_BETWEEN_PATHS, text)] if word}
+        folders = [*self._folders, *sorted(word for word in words if word.strip("/.") and os.path.isdir(word))]
+        below = [word.lstrip("/") for word in words if "." in word or "/" in word]
+        paths = {*words, *(os.path.join(folder, word) for folder in folders[:_MOST_FOLDERS] for word in below)}
+        programs = {shutil.which(text.split()[0]) or "" for text in texts if text.strip() and "\0" not in text}
+        return [os.path.abspath(path) for path in paths | programs if os.path.isfile(path)]
 
     def stale(self) -> list[Path]:
         """The files whose functions were edited after this process imported them."""

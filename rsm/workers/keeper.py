@@ -1,6 +1,6 @@
 """A process that outlives a worker just long enough to end its simulations, even those that hold the GIL.
 
-It reads a line of JSON for each child, with its process id and scratch folder, and another once that has gone.
+It reads a line of JSON for each child, with its process id, scratch folder and start, and another once that has gone.
 """
 
 import contextlib
@@ -13,12 +13,16 @@ import sys
 import psutil
 
 
-def end(pid: int) -> None:
-    """Kill a child and all that it started, also if it has died and left them behind."""
+def end(pid: int, started: float) -> None:
+    """Kill a child and all that it started, also if it has died and left them behind.
+
+    Windows reuses ids, and an orphan keeps its dead parent's. So only what began since the child ``started`` counts.
+    """
     family = []
     for process in psutil.process_iter(["ppid"]):
         with contextlib.suppress(psutil.Error):
-            family += [process, *process.children(recursive=True)] if pid in (process.pid, process.info["ppid"]) else []
+            if pid in (process.pid, process.info["ppid"]) and process.create_time() >= started:
+                family += [process, *process.children(recursive=True)]
     if hasattr(os, "killpg"):  # such systems give an orphan another parent, but leave it in its group
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
@@ -29,10 +33,11 @@ def end(pid: int) -> None:
 
 def main() -> None:
     """Wait until the worker closes the pipe, as it does however it ends."""
-    children: dict[int, str | None] = {}
+    children: dict[int, tuple[str, float] | None] = {}
     for line in sys.stdin:
         children.update([json.loads(line)])
-    for pid, scratch in children.items():
-        if scratch:
-            end(pid)
+    for pid, living in children.items():
+        if living:
+            scratch, started = living
+            end(pid, started)
             shutil.rmtree(scratch, ignore_errors=True)

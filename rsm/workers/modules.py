@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from importlib.util import resolve_name
 from pathlib import Path
 
-SCRIPT = "__rsm_study__"
+SCRIPT = "rsm.workers.user_script"
 """The ``__name__`` under which ``rsm run`` executes a script."""
 
 _PACKAGES = [Path(__file__).parents[2] / name for name in ("rsm", "simulator")]

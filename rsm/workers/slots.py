@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import pickle
 import secrets
 import selectors
@@ -12,10 +13,13 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Connection, deliver_challenge
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from rsm.errors import StudyError
 from rsm.workers import keeper, threads
@@ -47,17 +51,29 @@ def _tell(process: subprocess.Popen[bytes], *message: Any) -> None:
 
 
 class _Child:
-    """``runs`` counts those that it was given."""
+    """``runs`` counts those that it was given. While it works, ``check`` is called at every tick, and may raise."""
 
-    def __init__(self, parcel: Parcel, its_keeper: subprocess.Popen[bytes]) -> None:
+    def __init__(self, parcel: Parcel, its_keeper: subprocess.Popen[bytes], check: Callable[["_Child"], None]) -> None:
         try:
             self._scratch = tempfile.mkdtemp(prefix="rsm-")
             self.process, self._keeper = _start("child", threads.environment(parcel.threads)), its_keeper
         except OSError as error:
             raise StudyError(f"a worker cannot start a simulation's process: {error}") from None
         self._connection: Connection | None = None
-        self._parcel, self.runs = parcel, 0
-        _tell(its_keeper, self.process.pid, self._scratch)
+        self._parcel, self.runs, self._check = parcel, 0, check
+        self._watched = psutil.Process(self.process.pid)
+        self._started = self._watched.create_time()
+        _tell(its_keeper, self.process.pid, [self._scratch, self._started])
+
+    def memory(self) -> int:
+        """In bytes, with all that it started."""
+        with contextlib.suppress(psutil.Error):
+            return sum(each.memory_info().rss for each in [self._watched, *self._watched.children(recursive=True)])
+        return 0
+
+    def end(self) -> None:
+        """Kill it, and all that it started."""
+        keeper.end(self.process.pid, self._started)
 
     def _await(self, source: Any, timeout: float | None) -> None:
         """A process that the simulator forked may hold the connection open, so the child is polled too.
@@ -72,6 +88,7 @@ class _Child:
                     raise EOFError
                 if (left := left - _TICK) <= 0:
                     raise TimeoutError
+                self._check(self)
 
     def load(self) -> None:
         """Connect, and hand over the simulator. The port is on loopback, and open until the child proves its key."""
@@ -104,7 +121,7 @@ class _Child:
                 return outcome, worn
 
     def close(self) -> None:
-        keeper.end(self.process.pid)
+        self.end()
         with self.process:  # closes its input, and waits for it
             pass
         if self._connection:
@@ -114,13 +131,30 @@ class _Child:
 
 
 class Slots:
-    """One child for each thread that is running a simulation. A child that is done waits for the next run."""
+    """One child for each thread that is running a simulation. A child that is done waits for the next run.
 
-    def __init__(self, parcel: Parcel, timeout: float | None) -> None:
-        self.parcel, self.timeout, self._keeper = parcel, timeout, _start("keeper")
+    They share ``memory`` bytes, if that is limited. Runs are given up at any ``deadline``, as `time.time` has it.
+    """
+
+    def __init__(
+        self, parcel: Parcel, timeout: float | None, memory: int | None = None, deadline: float | None = None
+    ) -> None:
+        self.parcel, self.timeout, self._memory, self._keeper = parcel, timeout, memory, _start("keeper")
         self._idle: list[_Child] = []
         self._busy: set[_Child] = set()
         self._lock, self._closed = threading.Lock(), threading.Event()
+        self._timer = threading.Timer(min((deadline or math.inf) - time.time(), threading.TIMEOUT_MAX), self.close)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _check_memory(self, child: _Child) -> None:
+        """dask watches only its own process. Past its limit, the run that takes most is stopped."""
+        if self._memory:
+            sizes = {each: each.memory() for each in {child, *self._busy.copy()}}
+            if sum(sizes.values()) > self._memory and sizes[child] == max(sizes.values()):
+                raise MemoryError(
+                    f"took {sizes[child] / 1e9:.3g} GB, and its worker's runs may take {self._memory / 1e9:.3g}"
+                )
 
     def run(self, settings: dict[str, Any], seed: int) -> Outcome | None:
         """The run's outcome, or ``None`` if the slots were closed under it and it must run elsewhere."""
@@ -136,7 +170,9 @@ class Slots:
         with self._lock:
             if self._closed.is_set():
                 return None
-            child = self._idle.pop() if self._idle and not fresh else _Child(self.parcel, self._keeper)
+            child = (
+                self._idle.pop() if self._idle and not fresh else _Child(self.parcel, self._keeper, self._check_memory)
+            )
             self._busy.add(child)
         start, worn = time.perf_counter(), True
         try:
@@ -147,6 +183,8 @@ class Slots:
             return outcome._replace(blameless=True) if worn and child.runs > 1 and outcome.message else outcome
         except TimeoutError:
             return Outcome(None, f"timed out after {self.timeout:g} s", time.perf_counter() - start)
+        except MemoryError as error:
+            return Outcome(None, f"the simulation {error}", time.perf_counter() - start)
         except (EOFError, OSError):
             with contextlib.suppress(subprocess.TimeoutExpired):
                 child.process.wait(5)
@@ -163,12 +201,13 @@ class Slots:
 
     def close(self) -> None:
         """Stop every simulation, and all that it started."""
+        self._timer.cancel()
         with self._lock:
             self._closed.set()
             while self._idle:
                 self._idle.pop().close()
             for child in self._busy:
-                keeper.end(child.process.pid)
+                child.end()
             assert self._keeper.stdin
             self._keeper.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):  # a fork of this process may hold its pipe open

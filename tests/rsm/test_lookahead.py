@@ -70,8 +70,8 @@ def test_planned_runs_leave_the_variance_that_a_refit_has():
     member, planned, counts = model_of("normal").members[0], [2, 7, 2], np.array([1, 3, 2])
     seen, process = member.seen, member.process
     lookahead = Lookahead(Ensemble([member], np.ones(1)).at(POINTS).parts(), 1.0, EVERY)
-    for index, count in zip(planned, counts, strict=True):
-        lookahead.expect(index, count)
+    lookahead.expect(planned[0])
+    lookahead.expect_apart(np.array(planned[1:]), counts[1:])
     x, z, noise, _ = process.values
     noise = np.r_[noise, seen.run_noise(POINTS[planned]) / counts]
     values = Values(np.vstack([x, POINTS[planned]]), np.r_[z, process.mean(POINTS[planned])], noise)
@@ -86,7 +86,7 @@ def test_planned_runs_leave_the_variance_that_a_refit_has():
 def test_the_promised_drop_is_what_one_run_then_gives(kind, baseline):
     lookahead, importance = Lookahead(model_of(kind).at(POINTS).parts(), 2.0, EVERY, baseline), 1.0 + EVERY
     promised, before = lookahead.drop(importance)[5], lookahead.target_variance
-    lookahead.expect(5, 1)
+    lookahead.expect(5)
     assert promised == pytest.approx(importance @ (before - lookahead.target_variance), rel=1e-6)
 
 

@@ -113,7 +113,7 @@ def test_a_stopped_driver_loses_nothing_and_leaves_nothing_running(project, expe
     assert project.rsm(*command, env=project.gated).returncode == 0
     assert_same(directory, expected)
     started = [int(name.split("-")[0]) for name in os.listdir(project.path / "gate")]
-    assert sum(started.count(seed) - 1 for seed in stored) <= 2  # each worker replays one
+    assert sum(started.count(seed) - 1 for seed in stored) <= len(stored) // 4  # those that are replayed
 
 
 @pytest.mark.slow

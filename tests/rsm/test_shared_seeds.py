@@ -99,7 +99,7 @@ def test_planned_runs_on_two_seeds_leave_the_variance_of_the_dense_formula(sites
     for seed, batch in enumerate([(0, 3, 4), (3, 1, 5)], 10):
         for index in batch:
             promised = view.target_variance[index] - view.drop(np.eye(6)[index])[index]
-            view.expect(index, 1)
+            view.expect(index)
             x, seeds = np.vstack([x, POINTS[index]]), np.append(seeds, seed)
             covariance = dense(x, np.zeros(len(x)), seeds, POINTS)[1]
             np.testing.assert_allclose(view.variance, covariance.diagonal(), atol=1e-6)

@@ -12,7 +12,9 @@ import xarray as xr
 
 import rsm
 from rsm.study.identity import Identity
-from rsm.study.session import locked
+from rsm.study.lock import locked
+from rsm.study.store import Store
+from rsm.workers.modules import SCRIPT as SCRIPT_NAME
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 STORED = Path(__file__).parent / "stored"
@@ -31,7 +33,8 @@ def same_runs(first, second):
     xr.testing.assert_equal(first.drop_vars("wall_seconds"), second.drop_vars("wall_seconds"))
 
 
-def test_interrupted_studies_resume_to_the_same_answer(tmp_path):
+def test_interrupted_studies_resume_to_the_same_answer(tmp_path, monkeypatch):
+    monkeypatch.setattr("rsm.study.replay._SECONDS_TO_SPARE", 0)  # as for slow runs
     calls = []
 
     def interrupted(a, b, seed):
@@ -142,7 +145,7 @@ def parts(directory, monkeypatch, old="", new=""):
         (directory / name).write_text(text.replace(old, new))
     monkeypatch.syspath_prepend(directory)
     try:
-        return Fingerprint(runpy.run_path(str(directory / "s.py"), run_name="__rsm_study__")["simulate"]).digests
+        return Fingerprint(runpy.run_path(str(directory / "s.py"), run_name=SCRIPT_NAME)["simulate"]).digests
     finally:
         for name in ("helper", "deep"):
             del sys.modules[name]
@@ -194,7 +197,7 @@ def test_a_module_edited_after_its_import_is_refused(folder):
 
 
 def test_a_second_driver_is_refused(tmp_path):
-    with locked(tmp_path), pytest.raises(rsm.StudyError, match=r"another process.*driver\.lock"):
+    with locked(Store(tmp_path)), pytest.raises(rsm.StudyError, match=r"another process.*driver\.lock"):
         run(tmp_path)
     (tmp_path / "other" / "driver.lock").mkdir(parents=True)
     with pytest.raises(rsm.StudyError, match=r"driver\.lock"):
