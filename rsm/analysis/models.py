@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,11 @@ from rsm.checks import Array
 from rsm.errors import InputError
 from rsm.goals.knowledge import Constraint, Constraints, Knowledge
 from rsm.goals.optimise import SIGNS
+from rsm.gp.threads import one_thread
 from rsm.model.failures import Failures
+from rsm.model.fidelity import most_telling
+from rsm.model.fitting import fit
+from rsm.model.forms import Options
 from rsm.model.groups import set_aside
 from rsm.model.kriging import Kriging
 from rsm.observe.sites import LARGEST, collapse, group
@@ -136,6 +140,9 @@ class Models:
             errors = runs.errors(self._standard_error) if name == self.modelled else None
             sites = collapse(runs.points, values, errors, runs.seeds, self.space.levels)
             for_optimum = self.goal in SIGNS and len(self.objectives) == 1  # a front needs a map
+            if self.space.fidelity:
+                quick = one_thread(partial(fit, options=Options(for_optimum=for_optimum)))
+                sites = most_telling(sites, self.space.index(self.space.fidelity), self.space.rungs, quick).sites
             self._fitted[name] = Kriging(seed=self._seed).fit_sites(self.space, sites, for_optimum=for_optimum)
         return self._fitted[name]
 

@@ -114,6 +114,7 @@ class ModelCheck:
     ess: float
     autocorrelation_time: float
     converged: bool
+    short_runs: int
     likelihood: str
     sites: int
     deterministic: bool

@@ -268,6 +268,7 @@ def _model(analyses: Analyses, response: str) -> ModelCheck:
         ess=diagnostics.ess,
         autocorrelation_time=diagnostics.autocorrelation_time,
         converged=diagnostics.converged,
+        short_runs=int(np.sum(sites.count[~analyses.space.is_full(sites.x)])),
         likelihood=posterior.attrs["likelihood"],
         sites=len(sites.x),
         deterministic=analyses.knowledge.deterministic,

@@ -242,7 +242,12 @@ def _runs(found: Findings) -> Section:
         if found.timed:
             text.append("Timing shaped its plans, so the same seed would choose other runs.")
     if runs.short:
-        text.append(f"{runs.short:,} had a lower {found.fidelity}, and the model allows for their bias and noise.")
+        used = model.short_runs if model else runs.short
+        text.append(f"{runs.short:,} had a lower {found.fidelity}.")
+        text += ["The model allows for their bias and noise."] * (used == runs.short)
+        text += [f"The model leaves out {runs.short - used:,}, which were too unlike the full ones."] * (
+            used < runs.short
+        )
     if runs.unused:
         text.append(
             f"{counted(runs.unused, 'run')} with other factors, levels or fixed values stayed out of the model."

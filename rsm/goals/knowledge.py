@@ -9,7 +9,9 @@ from scipy.special import ndtri, stdtr
 
 from rsm.checks import Array
 from rsm.model.failures import Failures
+from rsm.model.fidelity import lowest_rung
 from rsm.model.surrogate import Bounds, Prediction, Surrogate
+from rsm.observe.sites import SAME
 from rsm.space.space import Space
 
 CONFIDENT, PROBABLE = 0.95, 0.5
@@ -78,6 +80,15 @@ class Knowledge:
     def models(self) -> list[Surrogate]:
         """Each objective's, and then each constraint's."""
         return [*self.objectives, *(constraint.model for constraint in self.constraints)]
+
+    @property
+    def rungs(self) -> Array:
+        """The fidelities that are worth running: those whose runs every model has a use for."""
+        space = self.space
+        if not space.fidelity:
+            return space.rungs
+        lowest = max(lowest_rung(model, space.index(space.fidelity)) for model in self.models)
+        return space.rungs[space.rungs >= min(lowest, 1) - SAME]
 
     def outlook(self, points: Array) -> Outlook:
         """What the runs so far say of some points."""

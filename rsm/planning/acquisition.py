@@ -7,7 +7,7 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.prospects import Agenda, Prospects
-from rsm.observe.sites import group
+from rsm.observe.sites import SAME, group
 from rsm.planning.problem import Problem
 from rsm.planning.seeds import Batch
 from rsm.planning.survey import Survey
@@ -17,7 +17,9 @@ _PAIR = 2  # runs on a seed at least, or sharing that the model has not seen yet
 _MOST_REPEATED = 400  # sites on offer, once no new ones may be opened
 
 
-def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
+def _on_offer(
+    agenda: Agenda, survey: Survey, repeated: Array, rungs: Array
+) -> tuple[Array, np.ndarray, np.ndarray, np.ndarray]:
     """The points to choose from.
 
     Returns
@@ -28,7 +30,7 @@ def _on_offer(agenda: Agenda, survey: Survey, repeated: Array) -> tuple[Array, n
     wanted = agenda.targets if agenda.leader is None else np.vstack([agenda.targets, agenda.leader])
     wanted = wanted if agenda.scouts is None else np.vstack([agenda.scouts, wanted])
     offered, sites, space = np.vstack([wanted, agenda.candidates, repeated]), len(survey.sites), survey.runs.space
-    offered = np.vstack([offered, *(space.at_fidelity(offered, rung) for rung in space.rungs[:-1])])
+    offered = np.vstack([offered, *(space.at_fidelity(offered, rung) for rung in rungs[:-1])])
     distinct, position = group(np.vstack([survey.sites, offered]))
     kept = np.unique(np.r_[position[sites:], position[:sites][survey.awaited > 0]])
     rows = np.searchsorted(kept, position)
@@ -52,7 +54,7 @@ def choose(
     repeated = rng.permutation(survey.sites)[: _MOST_REPEATED if new_sites < runs else 0]
     if knowledge.deterministic and space.every is not None:  # the last settings that were never run must be found
         repeated = rng.permutation(space.every)[: _MOST_REPEATED + len(survey.sites)]
-    points, tried, rows, site_rows = _on_offer(agenda, survey, repeated)
+    points, tried, rows, site_rows = _on_offer(agenda, survey, repeated, knowledge.rungs)
     scouts, rows = np.split(rows, [0 if agenda.scouts is None else len(agenda.scouts)])
     prospects = goal.prospects(knowledge, agenda, points, rows)
     shared, alone = survey.awaited_batches()
@@ -61,7 +63,9 @@ def choose(
             prospects.expect(site_rows[site])
         prospects.change_seed()
     prospects.expect_apart(site_rows[alone > 0], alone[alone > 0])
-    welcome = np.where(space.triable(points), 1.0, np.nan)
+    welcome = np.where(
+        space.triable(points) & (points[:, space.is_fidelity] >= knowledge.rungs[0] - SAME).all(1), 1.0, np.nan
+    )
     if price:
         welcome /= price(points)
     if knowledge.failures.located:

@@ -28,7 +28,9 @@ class Confirmation:
         self, problem: Problem, history: History, survey: Survey, modeller: Modeller, allowance: Allowance, free: int
     ) -> None:
         self._problem, self._history, self._survey, self._modeller = problem, history, survey, modeller
-        self._allowance, self._free = allowance, free
+        self._allowance = allowance
+        is_shared = allowance.clock and problem.baseline_size  # then today's settings get a third of the workers
+        self._free = math.ceil(2 * free / 3) if is_shared else free
 
     def at_recommendation(self, planned: Round) -> tuple[Round, list[Batch]] | None:
         """The next round of them, or ``None`` if none are needed.

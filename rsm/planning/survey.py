@@ -1,6 +1,7 @@
 """A study's runs by site, and models of them that are cheap enough for every round."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,12 +9,13 @@ from rsm.checks import Array
 from rsm.goals.knowledge import Constraint, Knowledge
 from rsm.goals.optimise import Optimise
 from rsm.model.failures import Failures
+from rsm.model.fidelity import at_least, lowest_rung, most_telling
 from rsm.model.fitting import fit
 from rsm.model.forms import Options
 from rsm.model.smooth import Effort
 from rsm.model.surrogate import Surrogate
 from rsm.observe.sharing import same_seed
-from rsm.observe.sites import MOST_TUNED, SAME, collapse, group
+from rsm.observe.sites import MOST_TUNED, SAME, Sites, collapse, group
 from rsm.planning.history import History
 from rsm.planning.problem import Problem
 from rsm.runs.runs import Run, Runs
@@ -144,6 +146,14 @@ class Modeller:
         constraints = list(map(Constraint, others, self._problem.constraints.values()))
         return replace(quick, objective=objective, constraints=constraints)
 
+    def _model(self, old: Surrogate | None, sites: Sites) -> Surrogate:
+        space, quick = self._problem.space, partial(fit, options=self._options)
+        if not space.fidelity:
+            return (old.updated(sites) if old else None) or quick(sites)
+        column = space.index(space.fidelity)
+        updated = old.updated(at_least(sites, column, lowest_rung(old, column))) if old else None
+        return updated or most_telling(sites, column, space.rungs, quick)
+
     def _update(self, old: Knowledge | None, runs: Runs, response: str) -> Knowledge | None:
         """Condition the ``old`` models on these runs where they still suit them, and fit anew where not."""
         constraints, further = self._problem.constraints, self._problem.further
@@ -157,7 +167,7 @@ class Modeller:
             sites = collapse(runs.points[good], runs.values(name)[good], errors, runs.seeds[good], runs.space.levels)
             if len(sites.x) < 2:
                 return None
-            models.append((old.models[position].updated(sites) if old else None) or fit(sites, options=self._options))
+            models.append(self._model(old.models[position] if old else None, sites))
         objective, *others = models[: 1 + len(further)]
         bounded = list(map(Constraint, models[1 + len(further) :], constraints.values()))
         failures = Failures.of(runs.points, runs.failed, runs.space.levels, like=old.failures if old else None)

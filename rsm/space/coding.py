@@ -127,7 +127,7 @@ class Coding:
 
     def is_full(self, unit: Array) -> np.ndarray:
         """Whether each point has any fidelity at its high end."""
-        return np.isclose(unit[..., self.is_fidelity], 1, rtol=0).all(-1)
+        return np.asarray(np.isclose(unit[..., self.is_fidelity], 1, rtol=0).all(-1))
 
     def trial(self, unit: Array) -> Setting:
         """As `settings`, but at the point's own fidelity."""

@@ -13,16 +13,7 @@ from rsm.workers.opened import MOST_FILES
 
 _CODE = (".py", ".pyc", ".nbi", ".nbc")  # modules count by their syntax, and the others are made from them
 _OWN = (".sqlite", ".lock", ".html")  # in the study's directory
-_SYSTEM = (
-    "/proc",
-    "/sys",
-    "/dev",
-    "/etc",
-    "/run",
-    "/usr/bin",
-    "/usr/lib",
-    "/usr/share",
-)  # these change without the user
+_SYSTEM = ("/proc", "/sys", "/etc", "/run", "/usr/bin", "/usr/lib", "/usr/share")  # these change without the user
 
 
 @dataclass

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import dask
 from distributed import Client, LocalCluster
+from distributed.utils import silence_logging_cmgr
 
 from rsm.errors import InputError, StudyError
 
@@ -66,5 +67,5 @@ def connect(address: str | None, scheduler_file: Path | None) -> Iterator[Client
         client = Client(address, scheduler_file=scheduler_file and str(scheduler_file), set_as_default=False)
     except (OSError, ValueError) as error:
         raise StudyError(f"cannot reach the dask scheduler at {address or scheduler_file}: {error}") from None
-    with client:
+    with silence_logging_cmgr(logging.CRITICAL), client:  # a scheduler that dies is reported once, by the study
         yield client

@@ -154,7 +154,8 @@ class DaskRunner:
             elif value is None:
                 again.append(run)
             else:
-                lost = StudyError(f"the dask cluster dropped a run ({error!r}); run the study again to resume")
+                cause = getattr(error, "reason", None) or repr(error)  # as "scheduler-connection-lost"
+                lost = StudyError(f"the dask cluster dropped a run ({cause}); run the study again to resume")
                 fatal = error if isinstance(error, StudyError) else lost
             future.release()
         if results:

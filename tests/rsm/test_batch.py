@@ -3,10 +3,12 @@
 import os
 import signal
 
+import dask
 import psutil
 import pytest
 
 import rsm
+from rsm.workers.batch import _wall_seconds
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="job scripts need a POSIX shell")
 
@@ -16,10 +18,10 @@ number=$(( $(ls jobs | wc -l) + 1 ))
 cat "${1:--}" > "jobs/$number"
 if grep -qx "$number" refused || grep -qx all refused; then echo "no such queue" >&2; exit 1; fi
 grep -qx "$number" vanished || (setsid bash "jobs/$number" > "out/logs/job-$number.out" 2>&1 & echo $! > "pids/$number")
-echo "$number"
+echo "Submitted batch job $number$(cat elsewhere 2> /dev/null)"
 """
-CANCEL = '#!/bin/sh\necho "$1" >> cancelled\nkill -s KILL -- "-$(cat "pids/$1")" 2> /dev/null\n'
-STATUS = '#!/bin/sh\nfor id; do :; done\n[ -e "pids/$id" ] && echo "$id RUNNING"\n'
+CANCEL = '#!/bin/sh\nfor id; do :; done\necho "$@" >> cancelled\nkill -s KILL -- "-$(cat "pids/$id")" 2> /dev/null\n'
+STATUS = '#!/bin/sh\nfor id; do :; done\necho "$@" >> asked\n[ -e "pids/$id" ] && echo "$id RUNNING"\n'
 SCRIPT = """
 import os, pathlib, time, rsm
 def simulate(a, seed):
@@ -52,10 +54,10 @@ def site(folder):
     for name, text in {"s.py": SCRIPT, "refused": "", "vanished": ""}.items():
         folder.write(name, text)
 
-    def submit(system="slurm", setting=""):
+    def submit(system="slurm", setting="", out="out"):
         folder.write("dask.yaml", SETTINGS % (system, setting))
         environment = os.environ | {"DASK_CONFIG": "dask.yaml", "PATH": f"{folder.path / 'bin'}:{os.environ['PATH']}"}
-        return folder.start("-m", "rsm", "run", "s.py", "--out", "out", "--cluster", system, env=environment)
+        return folder.start("-m", "rsm", "run", "s.py", "--out", out, "--cluster", system, env=environment)
 
     def await_runs():
         folder.until(lambda: len(os.listdir(folder.path / "started")) > 6)
@@ -79,7 +81,7 @@ def test_a_refused_job_is_reported_and_asked_for_what_it_needs(site, system):
         "sge": ["#$ -pe smp 4", "#$ -l mem_free=1000M", "h_rt=04:00:30"],
         "lsf": ["#BSUB -n 4", "#BSUB -W 04:01\n"],
     }
-    assert [words for words in [*wanted[system], "--nthreads 4"] if words not in script] == []
+    assert [words for words in [*wanted[system], "--nthreads 4", "--lifetime 14310s"] if words not in script] == []
 
 
 @pytest.mark.slow
@@ -116,3 +118,33 @@ def test_a_hangup_cancels_the_jobs_and_removes_the_key(site):
     driver.send_signal(signal.SIGHUP)
     assert "resumes" in driver.communicate(timeout=60)[1]
     assert (site.path / "cancelled").read_text().split() == ["1"] and not os.listdir(site.path / "out" / "keys")
+
+
+@pytest.mark.slow
+def test_a_path_with_a_space_and_a_job_on_another_cluster(site):
+    site.write("elsewhere", " on cluster far")
+    site.write("vanished", "1")
+    site.write("open", "")
+    (site.path / "out" / "logs").mkdir(parents=True)
+    assert site.submit(out="my study").wait(120) == 0
+    assert f'-e "{site.path}/my study/logs/' in (site.path / "jobs" / "2").read_text()
+    assert (site.path / "asked").read_text().startswith("--clusters=far -h -j 1")
+    assert (site.path / "cancelled").read_text().splitlines() == ["--clusters=far 1", "--clusters=far 2"]
+
+
+@pytest.mark.parametrize(
+    ("system", "walltime", "seconds"),
+    [
+        ("slurm", "90", 5400),
+        ("slurm", "90:30", 5430),
+        ("slurm", "2-12", 216_000),
+        ("slurm", "1-0:30", 88_200),
+        ("slurm", "UNLIMITED", None),
+        ("lsf", "1:30", 5400),
+        ("pbs", "1:30:00", 5400),
+        ("sge", 5400, 5400),
+    ],
+)
+def test_a_wall_time_is_read_as_its_system_does(system, walltime, seconds):
+    with dask.config.set({f"jobqueue.{system}.walltime": walltime}):
+        assert _wall_seconds(system) == seconds

@@ -1,12 +1,16 @@
 """Unlike runs are never mixed, and an outage is no fault of the settings."""
 
+import contextlib
 import os
 import random
 import shutil
+import sqlite3
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 import rsm
@@ -71,6 +75,73 @@ def test_what_a_simulator_uses_may_not_change(folder, workers):
     stored = rsm.load(folder.path / "out")
     assert (stored.runs.sizes["run"], stored.study.budget) == (13, 13)
     assert start(15).stderr == ""
+
+
+def _save_parquet(path, fee):
+    pd.DataFrame({"fee": [fee]}).to_parquet(path)
+
+
+def _save_hdf5(path, fee):
+    with h5py.File(path, "w") as file:
+        file["fee"] = fee
+
+
+def _save_sqlite(path, fee):
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript(f"DROP TABLE IF EXISTS fees; CREATE TABLE fees AS SELECT {fee}")
+
+
+def _from_hdf5():
+    with h5py.File(os.path.join("data", "fees.h5")) as file:
+        return file["fee"][()]
+
+
+def _from_sqlite():
+    with contextlib.closing(sqlite3.connect("file:data/fees.db?mode=ro", uri=True)) as database:
+        return database.execute("SELECT * FROM fees").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "read"),
+    [
+        ("fees.parquet", _save_parquet, lambda: pd.read_parquet("data/fees.parquet").fee[0]),
+        ("fees.h5", _save_hdf5, _from_hdf5),
+        ("fees.db", _save_sqlite, _from_sqlite),
+        ("fees.sh", lambda path, fee: path.write_text(f"exit {fee}"), lambda: os.system("sh data/fees.sh > log")),
+    ],
+)
+def test_an_input_that_python_does_not_open_may_not_change(tmp_path, monkeypatch, name, save, read):
+    """No stored run depends on it, so no replay could tell."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    save(tmp_path / "data" / name, 5)
+    for budget in (13, 14):
+        run("out", lambda a, seed: a + 0 * read(), LINE, budget=budget)
+    save(tmp_path / "data" / name, 7)
+    with pytest.raises(rsm.InputError, match=f"the file {name}"):
+        run("out", lambda a, seed: a + 0 * read(), LINE, budget=20)
+
+
+@pytest.mark.parametrize("corner", [(0, 0), (0, 1), (1, 0), (1, 1)])
+def test_replays_are_spread_over_the_settings(tmp_path, monkeypatch, corner):
+    def simulate(a, b, seed):
+        return bowl(a, b, seed) + ((round(a), round(b)) == corner) * float(os.environ["FEE"])
+
+    monkeypatch.setenv("FEE", "0")
+    run(tmp_path, simulate, budget=30)
+    monkeypatch.setenv("FEE", "1")
+    with pytest.raises(rsm.InputError, match="and now gives"):
+        run(tmp_path, simulate, budget=40)
+
+
+def test_a_simulator_that_works_in_a_small_part_of_its_box_may_go_on(tmp_path):
+    def simulate(a, b, seed):
+        return float(bowl(a, b, seed)) / (a > 0.8 and b > 0.5)
+
+    with pytest.raises(rsm.StudyError, match=r"first 12 runs all failed.*run the study again"):
+        run(tmp_path, simulate, budget=120, seed=8)
+    best = run(tmp_path, simulate, budget=120, seed=8).optimum
+    assert best.confirmed and best.x == pytest.approx({"a": 0.85, "b": 0.6}, abs=0.12)
 
 
 def test_a_helper_behind_a_command_may_not_change_but_its_log_may(folder):
