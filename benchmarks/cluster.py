@@ -182,6 +182,18 @@ def limited(workers: int, limit: float, law: str, seed: int) -> tuple[float, boo
         return seconds / limit, rsm.load(path).optimum.confirmed
 
 
+def limited_for_real(seed: int) -> tuple[float, bool]:
+    def simulate(a, b, seed):
+        rng = np.random.default_rng(seed)
+        time.sleep(0.2 * rng.lognormal(0, 0.7))
+        return (a - 0.3) ** 2 + (b - 0.6) ** 2 + rng.normal(0, 0.05)
+
+    with folder() as path:
+        study, began = rsm.Study(simulate, SQUARE, time_limit=20, seed=seed), time.perf_counter()
+        result = study.run(path, workers=4, progress=False)
+        return (time.perf_counter() - began) / 20, result.optimum.confirmed
+
+
 def limits(count: str = "20") -> None:
     seeds, rows = range(FIRST_SEED, FIRST_SEED + int(count)), []
     for workers, hours, law in ((1, 8, "log-normal"), (64, 1, "even"), (8, 6, "log-normal"), (8, 6, "stragglers")):
@@ -189,6 +201,9 @@ def limits(count: str = "20") -> None:
         used, confirmed = np.transpose(each(limited, *same, seeds))
         good = int(np.sum((used >= 0.8) & (used <= 1) & (confirmed == 1)))
         rows.append([f"{workers}, {hours} h, {law}", good, f"{used.min():.1%} to {used.max():.1%}"])
+    used, confirmed = np.transpose([limited_for_real(seed) for seed in seeds])
+    good = int(np.sum((used >= 0.8) & (used <= 1) & (confirmed == 1)))
+    rows.append(["4, 20 s, runs of 0.2 s", good, f"{used.min():.1%} to {used.max():.1%}"])
     header = ["Workers, limit, law", "Confirmed within it, having used 80%, of 20", "Share used"]
     publish("limits", header, rows, write=count == "20")
 

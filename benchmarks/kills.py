@@ -1,6 +1,6 @@
 """Signals at random moments, to a study's driver or to a simulation's process. Needs a POSIX system.
 
-python benchmarks/kills.py [KILLS]
+python benchmarks/kills.py [KILLS] [rounds | demand]
 """
 
 import contextlib
@@ -21,13 +21,15 @@ from rsm.runs.runs import Run
 from rsm.study.store import Store
 
 SCRIPT = """
-import random, time, rsm
+import os, random, time, rsm
+IN_ROUNDS = os.environ["RSM_PLANS"] == "rounds"
 def cost(a, b, seed):
     return (a - 0.3) ** 2 + (b - 0.6) ** 2 + random.Random(seed).gauss(0, 0.05)
 def simulate(a, b, seed):
-    time.sleep(0.2)
+    time.sleep(0.2 if IN_ROUNDS else random.Random(seed).choice([0.05, 0.1, 0.2, 0.6]))
     return cost(a, b, seed)
-study = rsm.Study(simulate, {"a": (0, 1), "b": (0, 1)}, budget=100, round_size=8)
+plans = {"round_size": 8} if IN_ROUNDS else {"time_limit": "1h"}  # under which it plans on demand from the start
+study = rsm.Study(simulate, {"a": (0, 1), "b": (0, 1)}, budget=100, **plans)
 """
 SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 LONGEST_LIFE = 4.0  # seconds before a signal
@@ -87,7 +89,8 @@ def strike(driver: subprocess.Popen[bytes], rng: random.Random, counts: Counter[
                 return
 
 
-def main(kills: str = "100") -> None:
+def main(kills: str = "100", plans: str = "rounds") -> None:
+    os.environ["RSM_PLANS"] = plans
     for each in (signal.SIGINT, signal.SIGHUP):
         signal.signal(each, signal.SIG_DFL)  # a background job would pass on that it ignores these
     rng, counts, faults, studies = random.Random(0), Counter[str](), Counter[str](), 0
@@ -108,7 +111,9 @@ def main(kills: str = "100") -> None:
                 before = now
             truths = ((run.responses, {"response": cost(**run.x, seed=run.seed)}) for run in before.values())
             faults["runs failed or misfiled"] += sum(stored != truth for stored, truth in truths)
-            faults["studies with other runs"] += results(before) != results(finished(undisturbed))
+            faults["studies of another size"] += sorted(before) != sorted(finished(undisturbed))
+            if plans == "rounds":
+                faults["studies with other runs"] += results(before) != results(finished(undisturbed))
             studies += 1
             faults.update(run.message for run in before.values() if run.message)
     print(f"{counts.total()} signals in {studies} studies: {dict(sorted(counts.items()))}\n{dict(faults)}")

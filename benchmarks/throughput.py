@@ -1,6 +1,6 @@
 """What a study costs besides its simulations. Times are wall seconds; memory is that of all its processes together.
 
-python benchmarks/throughput.py busy | instant BUDGET... | main
+python benchmarks/throughput.py instant BUDGET... | main
 """
 
 import contextlib
@@ -50,14 +50,6 @@ def measured(label: str, itself: bool = True) -> Iterator[str]:
     print(f"{label}: {time.perf_counter() - start:.1f} s, {max(sizes) / 1e9:.2f} GB", flush=True)
 
 
-def busy() -> None:
-    """The share of the whole call, cluster start included, that 16 workers spend in runs of mean 5 s."""
-    with measured("500 sleeping runs") as directory:
-        start = time.perf_counter()
-        runs = rsm.Study(sleepy, SQUARE, budget=500).run(directory, workers=16, progress=False).runs
-        print(f"busy {runs['wall_seconds'].sum().item() / 16 / (time.perf_counter() - start):.1%}")
-
-
 def instant(*budgets: str) -> None:
     """A whole study of a function that takes no time, on 2 workers, up to its summary."""
     for budget in map(int, budgets):
@@ -84,4 +76,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    {"busy": busy, "instant": instant, "main": main}[sys.argv[1]](*sys.argv[2:])
+    {"instant": instant, "main": main}[sys.argv[1]](*sys.argv[2:])

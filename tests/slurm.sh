@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Runs a study through a real single-machine Slurm, inside a network namespace that has only loopback.
 # Each job has two cores and a minute, and the study outlasts three: each must be replaced and its runs retried.
+# Some runs are stragglers, some fail, and the study's path has a space.
 # Needs root, `make test`'s environment, and Debian's slurmctld slurmd slurm-client munge iproute2.
 set -euo pipefail
 [ "${1:-}" = inside ] || exec unshare --net "$0" inside
@@ -44,7 +45,10 @@ import os, random, time
 import rsm
 
 def simulate(a, b, seed):
-    time.sleep(4.5)
+    luck = random.Random(seed + 1).random()
+    time.sleep(20 if luck < 0.03 else 3)
+    if luck > 0.95:
+        raise RuntimeError("crashed")
     cost = (a - 0.3) ** 2 + (b - 0.6) ** 2 + random.Random(seed).gauss(0, 0.02)
     return {"cost": cost, "job": int(os.environ["SLURM_JOB_ID"])}
 
@@ -59,13 +63,14 @@ slurmctld -D 2> slurmctld.log & daemons+=($!)
 slurmd -D 2> slurmd.log & daemons+=($!)
 timeout 60 bash -c 'until sinfo --noheader 2> /dev/null | grep -q idle; do sleep 1; done'
 
-timeout 900 "$bin/rsm" run s.py --cluster slurm --jobs 1
+time timeout 900 "$bin/rsm" run s.py --cluster slurm --jobs 1 --out "my results/s"
 "$bin/python" - <<END
-import rsm
-runs = rsm.load("results/s").runs
-jobs = sorted(set(runs["job"].values.tolist()))
-assert runs.sizes["run"] == 120 and (runs["status"] == "ok").all(), "runs were lost or failed"
+import random, rsm
+runs = rsm.load("my results/s").runs
+jobs = sorted(set(runs["job"].dropna("run").values.tolist()))
+crashed = [random.Random(seed + 1).random() > 0.95 for seed in runs["seed"].values.tolist()]
+assert runs.sizes["run"] == 120 and ((runs["status"] == "failed") == crashed).all(), "runs were lost or misjudged"
 assert len(jobs) >= 4, "the study did not outlast three jobs"
-print("All 120 runs succeeded, in jobs", jobs)
+print("120 runs, of which", sum(crashed), "crashed, had", runs["wall_seconds"].sum().item() // 2, "s of work a slot, in jobs", jobs)
 END
 timeout 30 bash -c 'while squeue --noheader | grep -q .; do sleep 1; done'
