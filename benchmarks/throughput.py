@@ -27,11 +27,6 @@ def branin(a: float, b: float, seed: int) -> float:
     return problems.noisy("branin", np.array([[a, b]]), 1, np.random.default_rng(seed)).item()
 
 
-def sleepy(a: float, b: float, seed: int) -> float:
-    time.sleep(np.random.default_rng([seed, 1]).lognormal(np.log(5) - 0.125, 0.5))
-    return branin(a, b, seed)
-
-
 @contextlib.contextmanager
 def measured(label: str, itself: bool = True) -> Iterator[str]:
     """Gives a directory, and prints the time and the peak memory."""

@@ -150,7 +150,7 @@ class Analyses(Models):
         ``probability_best``: that it meets any constraints, and that no other which does is better.
         """
         aim, count = self._require_aim(), check_count("count", count, 1)
-        return ranking(self.knowledge, aim, self.anchor, self._contenders.points, count)
+        return ranking(self.knowledge, aim, self.anchor, lambda: self._contenders.points, count)
 
     @cached_property
     @one_thread

@@ -1,6 +1,7 @@
 """The best settings of a discrete space, and each one's probability of being best."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import xarray as xr
@@ -19,7 +20,7 @@ _MOST_COMPARED = 400  # settings, beyond which only the likely ones enter the dr
 _MOST_SCREENED = 20_000  # settings, whose predictions take a second or two
 
 
-def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Array, count: int) -> Array:
+def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Callable[[], Array], count: int) -> Array:
     space = knowledge.space
     if space.every is not None and len(space.every) <= _MOST_COMPARED:
         return space.every
@@ -27,10 +28,10 @@ def _contenders(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Array,
         space.every if space.every is not None and len(space.every) <= _MOST_SCREENED else Lines(space, best).points
     )
     leading = others[aim.order(knowledge.outlook(others))[: min(count, _MOST_COMPARED)]]
-    return group(np.vstack([best, rivals, leading]))[0]
+    return group(np.vstack([best, rivals(), leading]))[0]
 
 
-def ranking(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Array, count: int) -> xr.Dataset:
+def ranking(knowledge: Knowledge, aim: Optimise, best: Array, rivals: Callable[[], Array], count: int) -> xr.Dataset:
     """The leader, the answer and the likeliest to be best, in the goal's order.
 
     That chance is from joint draws. Among many settings, only the leading ones and the answer's ``rivals`` enter them.

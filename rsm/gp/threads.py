@@ -1,11 +1,12 @@
 """Work on several cores, with results that do not depend on their number."""
 
 import functools
-import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
+import numba
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for one)
 from threadpoolctl import ThreadpoolController
 
@@ -13,6 +14,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 _FEWEST_SITES = 350  # with fewer, threads mostly wait for Python's lock, and are slower than one
+_NAME = "rsm-fit"
 _controller = functools.cache(ThreadpoolController)
 
 
@@ -38,9 +40,12 @@ def one_thread(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def in_parallel(function: Callable[[T], U], items: Sequence[T], sites: int) -> list[U]:
-    """The function of each item, on threads if it works on enough ``sites``. The calls must share no random numbers."""
-    threads = min(len(items), os.cpu_count() or 1) if sites >= _FEWEST_SITES else 1
-    if threads <= 1:
+    """The function of each item, on threads if it works on enough ``sites``. The calls must share no random numbers.
+
+    There is one for each core that this process may use, as numba counts them. Such a thread starts no further ones.
+    """
+    threads = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    if threads <= 1 or sites < _FEWEST_SITES or threading.current_thread().name.startswith(_NAME):
         return list(map(function, items))
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads, _NAME) as pool:
         return list(pool.map(function, items))

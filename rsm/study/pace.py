@@ -1,5 +1,6 @@
 """When the driver plans from whatever has finished, for how many workers, and how much time it has."""
 
+import contextlib
 import math
 import re
 import statistics
@@ -8,7 +9,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from numbers import Real
 
-from dask.utils import parse_timedelta
+import pandas as pd
 
 from rsm.errors import InputError
 from rsm.planning.history import History
@@ -20,24 +21,18 @@ _PATIENCE = 2.0  # seconds for which a free worker waits, so that a study of qui
 _FIRST_PATIENCE = 10.0  # the same while the first runs are out, since those may be starting processes or compiling
 _CLOSING, _MOST_CLOSING = 0.01, 5.0  # of a time limit, and seconds: to stop the runs under way and the cluster
 _RECENT = 100  # runs, whose median time stands for a run's
-_PART = r"(\d+\.?\d*)\s*([a-zA-Z]+)\s*"
 
 
 def seconds_of(limit: TimeLimit) -> float:
     """A time limit as seconds, a `timedelta`, or text such as ``"8h"``, ``"1h 30m"``, ``"1:30:00"`` or ``"90"``."""
     seconds = math.nan
-    try:
+    with contextlib.suppress(ValueError, OverflowError):
         if isinstance(limit, timedelta):
             seconds = limit.total_seconds()
-        elif isinstance(limit, str) and (parts := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d)", limit.strip())):
-            seconds = 3600 * int(parts[1]) + 60 * int(parts[2]) + int(parts[3])
-        elif isinstance(limit, str) and re.fullmatch(f"({_PART})+", limit.strip()):
-            units = ((number, "m" if unit in ("min", "mins") else unit) for number, unit in re.findall(_PART, limit))
-            seconds = sum(parse_timedelta(number + unit) for number, unit in units)
+        elif isinstance(limit, str) and not re.fullmatch(r"[\d.\s]*", limit):
+            seconds = pd.Timedelta(re.sub(r"(?<=[\d ])d\b", "D", limit.lower())).total_seconds()
         elif isinstance(limit, str | Real) and not isinstance(limit, bool):
             seconds = float(limit)
-    except (KeyError, ValueError):
-        pass
     if not 0 < seconds < math.inf:
         raise InputError(f"time_limit must be positive: seconds, a timedelta, or text such as '8h'; got {limit!r}")
     return float(seconds)

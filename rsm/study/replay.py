@@ -19,7 +19,7 @@ Pause = Callable[[float, str], None]
 """Waits for so many seconds, and says why."""
 
 _MOST_REPLAYS = 32  # on workers that would be idle meanwhile
-_SECONDS_TO_SPARE = 2.0  # for more replays than there are workers
+_QUICK_REPLAYS, _SECONDS_TO_SPARE = 4, 2.0  # so many go on fewer workers too, if they take no longer
 _ROUNDING = 1e-9  # of a response: another machine may add in another order
 _REPEATS, _REPEATS_OF_COUNTS = 1, 8  # that must agree for a simulator to be repeatable; counts often tie by chance
 _PAUSES = 6  # each twice the last
@@ -47,12 +47,10 @@ def await_service(session: Session, replay: Replay, wait: Pause) -> None:
 
 
 def _spread(runs: Runs, workers: int) -> list[Run]:
-    """The first, and then each time the run farthest from those before: one for each worker, or more if they are quick.
-
-    Quick ones are up to a quarter of all.
-    """
+    """The first, and then each time the farthest from those before: one for each worker, or a few if quick."""
     seconds = max(statistics.median(run.seconds for run in runs.rows), np.finfo(float).eps)
-    count = min(max(workers, min(int(workers * _SECONDS_TO_SPARE / seconds), len(runs) // 4)), _MOST_REPLAYS, len(runs))
+    quick = min(int(workers * _SECONDS_TO_SPARE / seconds), _QUICK_REPLAYS)
+    count = min(max(workers, quick), _MOST_REPLAYS, len(runs))
     points, chosen, distances = np.nan_to_num(runs.points), [0], np.full(len(runs), np.inf)
     while len(chosen) < count:
         distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))

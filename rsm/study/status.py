@@ -5,9 +5,8 @@ import json
 import threading
 import time
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from pathlib import Path
-
-from dask.utils import format_time
 
 from rsm.planning.history import History
 from rsm.planning.problem import MAX_BUDGET
@@ -53,8 +52,7 @@ class Status:
         if self.workers is not None:
             parts.append(f"{self.busy}/{self.workers} workers busy" if self.workers else "waiting for workers")
         if self.seconds_left:
-            left = round(self.seconds_left)
-            parts.append(f"about {format_time(left) if left > 600 else f'{left} s'} left")
+            parts.append(f"about {timedelta(seconds=round(self.seconds_left))} left")
         return ", ".join(parts)
 
 

@@ -156,7 +156,7 @@ def test_the_margin_before_a_deadline_leaves_the_stated_risk():
 
 
 @pytest.mark.parametrize(
-    "limit", [5400, 5400.0, "5400", "90m", "1.5 hours", "1h 30min", "1:30:00", timedelta(hours=1.5)]
+    "limit", [5400, 5400.0, "5400", "90m", "1.5 hours", "1h 30min", "1:30:00", "0.0625d", timedelta(hours=1.5)]
 )
 def test_ways_to_give_a_time(limit):
     assert seconds_of(limit) == 5400

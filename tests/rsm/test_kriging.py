@@ -278,7 +278,7 @@ def test_the_fit_and_the_findings_are_the_same_on_any_number_of_cores(monkeypatc
     monkeypatch.setattr(threads, "_FEWEST_SITES", 0)
     (x, y), found = runs(), []
     for cores in (1, 3):
-        monkeypatch.setattr(threads.os, "cpu_count", lambda cores=cores: cores)
+        monkeypatch.setattr(threads.numba.config, "NUMBA_NUM_THREADS", cores)
         result = rsm.fit({"a": x[:, 0], "b": x[:, 1], "y": y}, "y", goal="minimize")
         found.append((result.summary(), result.model.predict(POINTS).tolist()))
     assert found[0] == found[1]

@@ -113,7 +113,7 @@ def test_a_stopped_driver_loses_nothing_and_leaves_nothing_running(project, expe
     assert project.rsm(*command, env=project.gated).returncode == 0
     assert_same(directory, expected)
     started = [int(name.split("-")[0]) for name in os.listdir(project.path / "gate")]
-    assert sum(started.count(seed) - 1 for seed in stored) <= len(stored) // 4  # those that are replayed
+    assert sum(started.count(seed) - 1 for seed in stored) <= 4  # those that are replayed
 
 
 @pytest.mark.slow
@@ -225,7 +225,7 @@ def test_a_store_that_stops_taking_writes(project, expected):
     """A limit on file size stands in for a full disk."""
     limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[2]), -1))\n"
     project.write("s.py", SCRIPT + limit)
-    full = project.rsm("run", "s.py", "--workers", 2, "--", 0.3, 17_000)
+    full = project.rsm("run", "s.py", "--workers", 2, "--", 0.3, 21_000)
     assert full.returncode == 1 and full.stderr.count("\n") == 1 and "cannot write" in full.stderr
     assert 0 < rsm.load(project.path / "results/s").runs.sizes["run"] < 50
     assert project.rsm("run", "s.py", "--workers", 0, "--", 0.3, -1).returncode == 0

@@ -1,8 +1,6 @@
 """Rules between factors: how they are read, how their region is filled, and what studies find under them."""
 
 import itertools
-import json
-import sqlite3
 
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ from scipy.spatial import KDTree
 import rsm
 from rsm.space.search import Lines
 from rsm.space.space import Space
+from rsm.study.store import Store
 
 UNIT = (0, 1)
 DIGIT = rsm.Factor(0, 9, integer=True)
@@ -86,12 +85,9 @@ def test_a_start_must_keep_to_the_rules_but_not_to_the_last_bit():
 
 def test_a_stored_rule_that_would_run_code_does_not(tmp_path):
     rsm.Study(None, {"a": UNIT, "b": UNIT}, where="a < b", budget=20).ask(tmp_path)
-    database = sqlite3.connect(tmp_path / "study.sqlite")
-    definition = json.loads(database.execute("SELECT definition FROM study").fetchone()[0])
+    definition, _ = Store(tmp_path).definition()
     definition["problem"]["where"] = [f"a < len(str(open({str(tmp_path / 'ran')!r}, 'w')))"]
-    with database:
-        database.execute("UPDATE study SET definition = ?", [json.dumps(definition)])
-    database.close()
+    Store(tmp_path).redefine(definition)
     with pytest.raises(rsm.InputError, match="not arithmetic"):
         rsm.load(tmp_path)
     assert not (tmp_path / "ran").exists()

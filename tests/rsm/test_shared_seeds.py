@@ -204,7 +204,7 @@ def test_a_study_on_common_seeds_resumes_to_the_same_runs(tmp_path):
 
     def interrupted(a, b, seed):
         calls.append(seed)
-        if len(calls) % 19 == 0:
+        if len(calls) in (19, 38, 57, 76):
             raise KeyboardInterrupt
         return bowl(a, b, seed)
 

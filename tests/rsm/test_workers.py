@@ -9,21 +9,39 @@ import time
 import dask
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 
 import rsm
 from rsm.workers import keeper
 
 LINE = {"a": (0, 1)}
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
-def cluster_of(**options):
-    return LocalCluster(n_workers=1, threads_per_worker=2, **LOOPBACK, **options)
+@pytest.fixture
+def cluster(folder):
+    """Starts a scheduler and a worker with some options, and gives the scheduler's process and file."""
+
+    def start(*options):
+        file, quiet = folder.path / "scheduler.json", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        local = [
+            "--host",
+            "127.0.0.1",
+            "--dashboard-address",
+            "127.0.0.1:0",
+            "--no-dashboard",
+            "--scheduler-file",
+            file,
+        ]
+        scheduler = folder.start("-m", "dask", "scheduler", *local, "--port", 0, **quiet)
+        folder.until(lambda: file.exists() and file.read_text().endswith("}"))
+        folder.start("-m", "dask", "worker", *local, "--nthreads", 3, *options, **quiet)
+        return scheduler, str(file)
+
+    return start
 
 
 @pytest.mark.slow
-def test_a_worker_near_its_end_declines_runs_and_one_that_outlasts_workers_fails(tmp_path):
+def test_a_worker_near_its_end_declines_runs_and_one_that_outlasts_workers_fails(tmp_path, cluster):
     (starts := tmp_path / "starts").mkdir()
 
     def simulate(a, seed):
@@ -32,16 +50,17 @@ def test_a_worker_near_its_end_declines_runs_and_one_that_outlasts_workers_fails
         return a
 
     study = rsm.Study(simulate, LINE, budget=16, round_size=8)
-    with cluster_of(lifetime="7s", lifetime_restart=True) as cluster, Client(cluster, set_as_default=False) as client:
+    _, file = cluster("--lifetime", "8s", "--lifetime-restart")
+    with Client(scheduler_file=file, set_as_default=False) as client:
         runs = study.run(tmp_path / "study", client=client, progress=False).runs
     begun = [int(name.split("-")[0]) for name in os.listdir(starts)]
     good = runs["seed"].values[runs["status"] == "ok"]
     assert runs.sizes["run"] == 16 and sum(begun.count(seed) - 1 for seed in good) <= 2
-    assert set(runs["message"].values) == {"", "it outlasted its workers, which live for 7 s"}
+    assert set(runs["message"].values) == {"", "it outlasted its workers, which live for 8 s"}
 
 
 @pytest.mark.slow
-def test_uploads_and_the_memory_limit_reach_the_simulation(tmp_path):
+def test_uploads_and_the_memory_limit_reach_the_simulation(tmp_path, cluster):
     (tmp_path / "uploaded_model.py").write_text("def cost(a):\n    return (a - 0.3) ** 2\n")
 
     def simulate(a, seed):
@@ -50,7 +69,9 @@ def test_uploads_and_the_memory_limit_reach_the_simulation(tmp_path):
             time.sleep(60 + 0 * len(hoard))
         return __import__("uploaded" + "_model").cost(a)
 
-    with cluster_of(memory_limit="700MB") as cluster, Client(cluster, set_as_default=False) as client:
+    _, file = cluster("--no-nanny", "--memory-limit", "700MB")
+    with Client(scheduler_file=file, set_as_default=False) as client:
+        client.wait_for_workers(1)
         client.upload_file(str(tmp_path / "uploaded_model.py"), load=False)
         runs = rsm.Study(simulate, LINE, budget=16).run(tmp_path / "study", client=client, progress=False).runs
     failed = runs["status"] == "failed"
@@ -68,15 +89,11 @@ def test_the_users_settings_for_other_clusters_leave_the_local_one_alone(tmp_pat
 
 
 @pytest.mark.slow
-def test_status_follows_a_running_study_and_a_dead_scheduler_is_one_line(folder):
+def test_status_follows_a_running_study_and_a_dead_scheduler_is_one_line(folder, cluster):
     folder.write(
         "s.py", "import time, rsm\nstudy = rsm.Study(lambda a, seed: time.sleep(600), {'a': (0, 1)}, budget=20)"
     )
-    file, quiet = folder.path / "scheduler.json", {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    local = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard", "--scheduler-file", file]
-    scheduler = folder.start("-m", "dask", "scheduler", *local, "--port", 0, **quiet)
-    folder.until(lambda: file.exists() and file.read_text().endswith("}"))
-    folder.start("-m", "dask", "worker", *local, "--no-nanny", "--nthreads", 3, **quiet)
+    scheduler, file = cluster("--no-nanny")
     impatient = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "2s"}
     driver = folder.start("-m", "rsm", "run", "s.py", "--scheduler-file", file, "--time-limit", "1h", env=impatient)
     folder.until(lambda: "Running: 0/20 runs, 0 failed, 3/3 workers busy" in folder.rsm("status", "results/s").stdout)

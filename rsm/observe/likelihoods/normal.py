@@ -33,7 +33,7 @@ _MANY_NEIGHBOURS = 50  # sites, among which the loss of a typical one does not s
 _LOPSIDED = 2.5  # times the range of that half
 _BELOW_FLOOR = 0.25  # of that half's range: how much better than any site the surface may yet be
 _BEYOND_PLATEAU = 0.05  # of the whole range, likewise
-_RESAMPLES = 4000  # of which a hundred lie in each tail
+_RESAMPLES, _RESAMPLES_AT_ONCE = 4000, 100  # a hundred lie in each tail; all at once would take gigabytes for many runs
 _LEAST_SCATTER = 0.01  # of the residuals' spread, for a resample whose runs tie
 
 
@@ -174,11 +174,13 @@ class Normal(Exact):
 
 
 def _t_quantiles(residuals: Array, runs: int) -> Array:
-    """Of Student's statistic in samples of so many runs, at both tails (Efron and Tibshirani 1993, section 12.5)."""
+    """Of Student's statistic in samples of so many runs, at both tails (Efron and Tibshirani 1993)."""
     errors = (residuals - residuals.mean()) / (spread_of(residuals) or 1.0)
-    samples = np.random.default_rng(0).choice(errors, (_RESAMPLES, runs))
-    standard_errors = np.maximum(samples.std(1, ddof=1), _LEAST_SCATTER) / runs**0.5
-    return np.quantile(samples.mean(1) / standard_errors, [TAIL, 1 - TAIL])
+    rng, statistics = np.random.default_rng(0), []
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
+        samples = rng.choice(errors, (_RESAMPLES_AT_ONCE, runs))
+        statistics.append(samples.mean(1) / np.maximum(samples.std(1, ddof=1), _LEAST_SCATTER) * runs**0.5)
+    return np.quantile(statistics, [TAIL, 1 - TAIL])
 
 
 def _clear_of_bounds(sites: Sites, link: Link) -> bool:
