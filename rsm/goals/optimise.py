@@ -11,6 +11,7 @@ from rsm.goals.goal import Goal
 from rsm.goals.knowledge import CONFIDENT, PROBABLE, Knowledge, Outlook
 from rsm.goals.prospects import Agenda, Prospects, Question, conditions
 from rsm.goals.scouts import afield, polled
+from rsm.goals.valleys import other_valley, runs_for_valley
 from rsm.model.lookahead import Lookahead
 from rsm.observe.likelihoods.base import Estimate
 from rsm.observe.sites import enough_sites, group
@@ -33,6 +34,7 @@ _QUICK_STEPS = 3  # of the search for a round's leader, which starts from the be
 _REACH = 3.0  # times the way from the leader to a contender: a longer lever shows a slope better, if the model holds
 _CLOUD_RADIUS, _CLOUD, _REPEATED = 0.1, 24, 8  # further candidates about the leader, and the best sites that are too
 _SCOUTED = 512  # settings among which scouts are picked
+_STRIDE, _SCATTER = 0.15, 0.06  # of a range: to another valley's predicted floor, and of the runs that show its slopes
 _DETERMINISTIC_SCOUTS = 7  # one in so many runs at most, since polling takes most of the round
 _LEAST_STAKE = 1e-9  # of the sites' spread, so that a leader which no draw beats is still set against its runners-up
 _MISFIT = 0.3  # of a setting's loss beside the leader: the model is trusted no further to carry what a run there shows
@@ -169,8 +171,10 @@ class Optimise(Goal):
             stakes = np.where(rivals.allowed, stakes, np.maximum(stakes, 1))
 
         # The runs that are made in any case.
-        regret = rivals.regret.mean() / (usual_loss(knowledge, leader) or np.inf)
+        usual = usual_loss(knowledge, leader) or np.inf
+        regret = rivals.regret.mean() / usual
         scouts = afield(self._ranked(knowledge, space.sample(_SCOUTED, rng)), regret, runs, rng)
+        scouts = np.vstack([self._down_other_valley(knowledge, sites, usual, runs, rng), scouts])
         if knowledge.deterministic:
             polls = polled(space, sites, runs, rng)
             scouts = np.vstack([predicted_best, polls, scouts[: runs // _DETERMINISTIC_SCOUTS]])
@@ -178,6 +182,19 @@ class Optimise(Goal):
         candidates = np.vstack([_trust_region(space, leader, rivals.points, rng), sites[:_REPEATED]])
         best = float(outlook.mean[0]) if outlook.feasibility[0] >= CONFIDENT else None
         return Agenda(rivals.points, stakes, candidates, leader, best, scouts)
+
+    def _down_other_valley(
+        self, knowledge: Knowledge, sites: Array, usual: float, runs: int, rng: np.random.Generator
+    ) -> Array:
+        """Points about the predicted floor of a valley that has not been well tried, if the runs show one."""
+        space, surface, rng = knowledge.space, knowledge.objective.main, rng.spawn(1)[0]
+        count = min(runs_for_valley(surface.sites, runs, rng), 2 * len(space))
+        start = other_valley(space, lambda points: self.sign * surface.mean(points) / usual, sites) if count else None
+        if start is None:
+            return sites[:0]
+        cloud = np.vstack([start, space.neighbours(start[None], _STRIDE, _CLOUD * min(len(space), 8), rng)])
+        floor = self._ranked(knowledge, cloud)[0]
+        return space.snap(space.moved(floor, floor + _SCATTER * rng.standard_normal((count, len(space)))))
 
     def prospects(self, knowledge: Knowledge, agenda: Agenda, points: Array, rows: np.ndarray) -> Prospects:
         """A target wins its stake if it meets the `conditions`, and beats any leader that surely does so too."""

@@ -8,9 +8,11 @@ import xarray as xr
 from scipy import stats
 
 import rsm
+from rsm.goals.valleys import other_valley
 from rsm.planning.pilot import default_round_size
 from rsm.planning.replication import MOST_REPLICATES
 from rsm.planning.seeds import run_seed
+from rsm.space.space import Space
 
 SQUARE = {"a": (0, 1), "b": (0, 1)}
 
@@ -250,3 +252,16 @@ def test_earlier_runs_replace_the_pilot(run):
 def test_seeds_are_distinct_and_fit_any_program():
     seeds = [run_seed(study, run) for study in range(2) for run in range(3000)]
     assert len(set(seeds)) == len(seeds) and 0 <= min(seeds) <= max(seeds) < 2**31
+
+
+def test_another_valley_is_followed_until_its_floor_is_well_tried():
+    def loss(points):
+        return np.minimum(((points - 0.2) ** 2).sum(1), 0.05 + ((points - 0.8) ** 2).sum(1)) * 10
+
+    def found(sites):
+        return other_valley(Space(SQUARE), loss, sites[np.argsort(loss(sites))])
+
+    rng = np.random.default_rng(0)
+    slopes = np.vstack([0.2 + 0.03 * rng.normal(size=(30, 2)), [[0.4, 0.2], [0.0, 0.5], [0.9, 0.95], [1.0, 0.6]]])
+    assert found(slopes[:-2]) is None and found(slopes).tolist() == [0.9, 0.95]
+    assert found(np.vstack([slopes, 0.8 + 0.03 * rng.normal(size=(15, 2))])) is None
