@@ -101,10 +101,11 @@ def busy(count: str = "5") -> None:
     for workers, budget in SIZES:
         size = [workers] * len(seeds), [budget] * len(seeds)
         in_rounds = each(asked, *size, ["even"] * len(seeds), seeds, [True] * len(seeds))  # whatever the law
+        peers = each(optuna_regret, *size, ["log-normal"] * len(seeds), seeds) if WITH_PEERS else []
         for law in LAWS:
             label, laws = f"{workers}, {budget:,}, {law}", [law] * len(seeds)
             over, share, regrets, driver = np.transpose(each(asked, *size, laws, seeds))
-            peer = f"{np.median(each(optuna_regret, *size, laws, seeds)):.3f}" if WITH_PEERS else old[label]["TPE"]
+            peer = f"{np.median(peers):.3f}" if peers else old[label]["TPE"]
             times = f"{np.median(over):.2f} ({over.max():.2f})", f"{np.median(share):.0%}", f"{np.median(driver):.1f}"
             rounds = statistics.median(row[2] for row in in_rounds)
             rows.append([label, *times, f"{np.median(regrets):.3f}", f"{rounds:.3f}", peer])

@@ -77,7 +77,7 @@ class Confirmation:
         point = self._problem.space.locate(planned.settings[0])[None]
         affordable = self._allowance.runs_at(point, in_any_case=FEWEST_CONFIRMED if is_first else 0)
         baseline = len(self._history.baseline()) if made else 0
-        sized = self._allowance.as_budget(made + baseline + affordable)
+        sized = self._allowance.as_budget(made + baseline + affordable, point)
         left = affordable - max(baseline_runs(sized, knowledge.deterministic) - baseline, 0)
         if is_first:  # confirming the answer comes before measuring its gain
             left = max(left, min(affordable, FEWEST_CONFIRMED if self._allowance.limits else 1))

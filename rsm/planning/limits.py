@@ -166,10 +166,11 @@ class Allowance:
         counts = (max(limit.runs_at(points), in_any_case if limit is self.time else 0) for limit in self.limits)
         return min(self.runs, *counts) if self.limits else self.runs
 
-    def as_budget(self, fresh: int) -> Problem:
-        """The problem with the budget that would keep back so many fresh runs, if that is less than its own."""
-        budget = round(fresh / self.fresh_share) if self.limits else self._problem.budget
-        return self._problem.with_budget(min(budget, self._problem.budget))
+    def as_budget(self, fresh: int, point: Array) -> Problem:
+        """The problem with the budget that its limits amount to, if they allow so many ``fresh`` runs at a point."""
+        whole = (limit.total / limit.costs.mean(point)[0] for limit in self.limits)
+        budget = min(fresh / self.fresh_share, *whole) if self.limits else math.inf
+        return self._problem.with_budget(round(min(budget, self._problem.budget)))
 
     def portion(self, wanted: int, free: int) -> int:
         """Under a time limit fresh runs go out a few at a time, so that the last are planned knowing the time."""

@@ -79,8 +79,7 @@ class Driver:
         runner.submit(retries)
         workers, under_way = runner.workers(), len(history.pending()) - held
         self._progress.update(history, min(under_way, workers), workers, pace.seconds_left)
-        if under_way + held:
-            self._check_time()
+        self._check_time()
         session.check_early_failures(stalled=not under_way)
 
         began = pace.now()

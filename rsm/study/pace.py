@@ -18,7 +18,7 @@ from rsm.planning.limits import Clock, Demand
 TimeLimit = float | str | timedelta
 
 _PATIENCE = 2.0  # seconds for which a free worker waits, so that a study of quick runs repeats exactly
-_FIRST_PATIENCE = 10.0  # the same while the first runs are out, since those may be starting processes or compiling
+_FIRST_PATIENCE = 10.0  # the same for the first of some quick runs, which may be starting processes or compiling
 _CLOSING, _MOST_CLOSING = 0.01, 5.0  # of a time limit, and seconds: to stop the runs under way and the cluster
 _RECENT = 100  # runs, whose median time stands for a run's
 
@@ -36,6 +36,11 @@ def seconds_of(limit: TimeLimit) -> float:
     if not 0 < seconds < math.inf:
         raise InputError(f"time_limit must be positive: seconds, a timedelta, or text such as '8h'; got {limit!r}")
     return float(seconds)
+
+
+def _typical_seconds(history: History, workers: int) -> float:
+    """The median time of the latest runs that have finished, or 0 if none has."""
+    return statistics.median([run.seconds for run in history.runs[-_RECENT - 2 * workers :] if run.seconds] or [0.0])
 
 
 class Pace:
@@ -81,14 +86,15 @@ class Pace:
             return
         self._idle_since = self.now() if self._idle_since is None else self._idle_since
         is_starting = pending[0].id < (self._first_run or 0) + 2 * (free + len(pending))
+        is_starting &= _typical_seconds(history, free + len(pending)) < _PATIENCE / 2
         self._on_demand |= self.now() - self._idle_since > (_FIRST_PATIENCE if is_starting else _PATIENCE)
 
     def demand(self, history: History, workers: int, excused: int) -> Demand | None:
         """A run for each worker, and a queue that lasts through a plan. ``excused`` pending runs hold no worker."""
         if self._fixed or not (self._on_demand or history.is_timed()):
             return None
-        recent = [run.seconds for run in history.runs[-_RECENT - 2 * workers :] if run.seconds]
-        per_plan = self._longest_plan / statistics.median(recent) if recent else 0.0
+        typical = _typical_seconds(history, workers)
+        per_plan = self._longest_plan / typical if typical else 0.0
         queue = min(math.ceil(workers * per_plan), 2 * workers) if workers > 1 else 0
         clock = Clock(self._limit, self.seconds_left - self._longest_plan, workers) if self._limit else None
         return Demand(workers + queue + excused, clock)

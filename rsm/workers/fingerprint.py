@@ -108,12 +108,7 @@ class Fingerprint(Walk):
 
         Libraries and other programs open files without Python's knowing. A name is also tried in each named folder.
         """
-        texts = self._texts | {
-            node.value
-            for path in self.files.values()
-            for node in ast.walk(syntax(path))
-            if isinstance(node, ast.Constant) and isinstance(node.value, str) and len(node.value) <= _LONGEST_TEXT
-        }
+        texts = self._texts
         words = {os.path.expanduser(word) for text in texts for word in [text, *re.split(_BETWEEN_PATHS, text)] if word}
         folders = [*self._folders, *sorted(word for word in words if word.strip("/.") and os.path.isdir(word))]
         below = [word.lstrip("/") for word in words if "." in word or "/" in word]

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import pickle
 import secrets
 import selectors
@@ -143,9 +142,12 @@ class Slots:
         self._idle: list[_Child] = []
         self._busy: set[_Child] = set()
         self._lock, self._closed = threading.Lock(), threading.Event()
-        self._timer = threading.Timer(min((deadline or math.inf) - time.time(), threading.TIMEOUT_MAX), self.close)
-        self._timer.daemon = True
-        self._timer.start()
+        if deadline:
+            threading.Thread(target=self._close_at, args=[deadline], name="rsm-deadline", daemon=True).start()
+
+    def _close_at(self, deadline: float) -> None:
+        if not self._closed.wait(min(deadline - time.time(), threading.TIMEOUT_MAX)):
+            self.close()
 
     def _check_memory(self, child: _Child) -> None:
         """dask watches only its own process. Past its limit, the run that takes most is stopped."""
@@ -201,7 +203,6 @@ class Slots:
 
     def close(self) -> None:
         """Stop every simulation, and all that it started."""
-        self._timer.cancel()
         with self._lock:
             self._closed.set()
             while self._idle:

@@ -132,6 +132,11 @@ def test_a_time_limit_is_for_one_sitting_and_a_budget_still_holds(tmp_path):
     assert counts == [44, 84, 110] and result.stop_reason == "the budget is spent"
 
 
+def test_a_tolerance_ends_a_study_long_before_its_time_limit(tmp_path):
+    assert sit(tmp_path, simulator(), 4, time_limit="40h", tolerance=0.05).seconds < 10 * 3600
+    assert rsm.load(tmp_path).optimum.confirmed
+
+
 def test_a_fresh_run_that_is_still_going_leaves_the_answer_unconfirmed(tmp_path):
     """The others alone might flatter it. The next sitting makes it."""
 

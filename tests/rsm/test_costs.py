@@ -53,6 +53,12 @@ def test_the_findings_take_the_fidelity_for_no_decision(warmed, tmp_path):
     )
 
 
+def test_its_runs_and_its_model_keep_the_fidelity(warmed, tmp_path):
+    assert rsm.fit(warmed.runs, "y", goal="minimize").optimum.x["days"] == 1000
+    warmed.model.save(tmp_path / "model.nc")
+    assert rsm.Kriging.load(tmp_path / "model.nc").predict([[0.3, 0.6, 10]]) == pytest.approx(95.06, abs=0.15)
+
+
 @pytest.mark.slow
 def test_short_runs_that_show_nothing_of_the_full_ones_are_left_out(tmp_path):
     def simulate(a, b, share, seed):

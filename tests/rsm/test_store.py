@@ -285,6 +285,16 @@ def test_a_study_of_format_2_opens_whole_and_stays_finished(tmp_path):
     assert not rsm.Study(None, SQUARE, budget=60, common_seeds=True, start=today, tolerance=0.01).ask(tmp_path)
 
 
+def test_a_study_of_format_3_opens_whole_and_stays_finished(tmp_path):
+    shutil.copytree(STORED / "study-3", tmp_path, dirs_exist_ok=True)
+    result = rsm.load(tmp_path)
+    fresh = result.runs["y"].values[-result.optimum.runs :]
+    assert result.runs["round"].values[0] == -2 and result.study.timed and result.study.budget is None
+    assert result.optimum.x["days"] == 100 and result.optimum.mean == pytest.approx(fresh.mean())
+    factors, limit = SQUARE | {"days": rsm.Fidelity(10, 100)}, {"run_cost": "work", "run_cost_limit": 2500}
+    assert not rsm.Study(None, factors, response="y", **limit).ask(tmp_path)
+
+
 @pytest.mark.parametrize(
     ("name", "points", "expected"),
     [
