@@ -41,6 +41,8 @@ class Confirmation:
         rows, standing = history.confirmation()
         if allowance.runs <= 0 or (history.baseline() and not allowance.clock):
             return None
+        if standing and standing.settings and not allowance.runs_at(problem.space.locate(standing.settings[0])[None]):
+            return None
         knowledge = self._modeller.knowledge(survey, tuned_before=rows[0].round if rows else len(history.rounds))
         if knowledge is None:
             return None
@@ -67,7 +69,8 @@ class Confirmation:
         wanted = min(left, 1 if knowledge.deterministic else size - made if problem.tolerance else left)
         part = max(_SMALLEST_PART, size // _PARTS, self._free)
         on_trial = point is not None or knowledge.failures.located or not len(judged)
-        count = allowance.portion(part if on_trial and wanted >= part + FEWEST_CONFIRMED else wanted, self._free)
+        count = part if on_trial and wanted >= part + FEWEST_CONFIRMED else wanted
+        count = allowance.portion(count, max(self._free, FEWEST_CONFIRMED - made))
         assert planned.settings
         return (planned, [planned.settings] * count) if count > 0 else None
 

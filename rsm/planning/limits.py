@@ -11,8 +11,9 @@ import numpy as np
 from rsm.checks import Array
 from rsm.goals.optimise import CONFIRMED_SHARE
 from rsm.planning.costs import Costs
-from rsm.planning.problem import Problem
+from rsm.planning.problem import MAX_BUDGET, Problem
 from rsm.planning.survey import Survey
+from rsm.runs.runs import Runs
 
 OUT_OF_TIME, OUT_OF_COST = "the time limit was reached", "the limit on its runs' cost was reached"
 
@@ -21,6 +22,7 @@ _MOST_MARGIN = 0.4  # of the time limit: past that, a surer confirmation would l
 _DRIVER_SECONDS = 0.01  # to plan, send and store one run, however quick it is
 _SURE = 3.0  # standard deviations by which the runs' total cost is expected to stay within its limit
 _STEPS = 12  # plans at least, over which a limit on cost is spent, so that the study learns as it goes
+_MOST_FREE = 60  # runs that tell no cost, or 0: as many as a study makes before it gives up on failures
 _SHORTEST = 0.02  # of a full run's cost: the least that a short one is taken to cost, where nothing tells
 
 
@@ -37,6 +39,11 @@ class Demand(NamedTuple):
 
     at_least: int
     clock: Clock | None = None
+
+
+def _places(runs: Runs) -> Array:
+    """Runs that were made for another question cost as much as ever. One that lacks a factor stands at its middle."""
+    return np.where(np.isfinite(runs.points), runs.points, runs.space.middle)
 
 
 class Limit(ABC):
@@ -66,11 +73,26 @@ class TimeLimit(Limit):
     def __init__(self, costs: Costs, survey: Survey, clock: Clock) -> None:
         super().__init__(costs, survey)
         self._clock, self.total = clock, clock.limit * clock.workers
+        self._pending = int(np.sum(~survey.is_finished))
 
-    def room(self, last: Array) -> float:
+    def _margin(self, last: Array) -> tuple[float, float]:
+        """How long before the end runs at these points must start to be sure to finish, and how long one takes."""
         typical = float(self.costs.mean(last).max())
         margin = min(self.costs.margin(last, self._clock.workers, _RISK), _MOST_MARGIN * self._clock.limit)
-        return self.room_until(max(margin, typical), typical)
+        return max(margin, typical), typical
+
+    def is_too_late(self, last: Array) -> bool:
+        """Whether even a free worker could not be sure to finish a run at these points."""
+        return self._clock.left <= self._margin(last)[0]
+
+    def room(self, last: Array) -> float:
+        return self.room_until(*self._margin(last))
+
+    def runs_at(self, points: Array) -> int:
+        """In whole waves, since a run that is queued may wait for as long as one takes."""
+        (margin, typical), (_, left, workers) = self._margin(points), self._clock
+        waves = math.floor((left - margin) / typical) + 1
+        return max(0, workers * waves - max(self._pending, math.ceil(self.committed / typical - 0.5)))
 
     def room_until(self, margin: float, typical: float) -> float:
         """The work that can start ``margin`` seconds before the end, when each worker takes up one more run."""
@@ -83,13 +105,10 @@ class CostLimit(Limit):
 
     reason = OUT_OF_COST
 
-    def __init__(self, costs: Costs, survey: Survey, name: str, total: float) -> None:
+    def __init__(self, costs: Costs, survey: Survey, told: Array, total: float) -> None:
+        """``told`` has the cost of each of the survey's `Survey.made` runs, or NaN."""
         super().__init__(costs, survey)
-        done = survey.everything.where(~survey.everything.pending & (survey.everything.rounds >= 0))
-        done = done.where(done.rounds < survey.horizon)
-        told = np.array([run.responses.get(name, np.nan) for run in done.rows])
-        is_told = np.isfinite(told) & (told >= 0)
-        spent = told[is_told].sum() + costs.mean(done.points[~is_told & done.placed]).sum()
+        spent = np.nansum(told) + costs.mean(_places(survey.made)[np.isnan(told)]).sum()
         self.total, self.step, self._left = total, total / _STEPS, total - float(spent)
 
     def room(self, last: Array) -> float:
@@ -105,7 +124,7 @@ class Allowance:
         self._problem, self._survey, self._demand = problem, survey, demand
         self.clock = demand.clock if demand else None
         self.spent = int(np.sum(survey.everything.rounds >= 0))
-        self.runs = problem.budget - self.spent
+        self.runs = 0 if problem.run_cost_limit and self.is_unbounded else problem.budget - self.spent
 
     @cached_property
     def _seconds(self) -> Costs | None:
@@ -118,11 +137,22 @@ class Allowance:
         return Costs(runs.points[timed], amounts, runs.space.levels) if len(timed) else None
 
     @cached_property
+    def _told_costs(self) -> Array:
+        """Of the study's own finished runs, also failed ones; NaN where a run told none."""
+        told = np.array([run.responses.get(self._problem.run_cost or "", np.nan) for run in self._survey.made.rows])
+        return np.where(np.isfinite(told) & (told >= 0), told, np.nan)
+
+    @cached_property
     def _told(self) -> Costs | None:
-        runs, name = self._survey.finished, self._problem.run_cost
-        if name is None or not (good := runs.good(name)).any():
-            return None
-        return Costs(runs.points[good], runs.values(name)[good], runs.space.levels)
+        made, told = self._survey.made, self._told_costs
+        is_known = ~np.isnan(told)
+        return Costs(_places(made)[is_known], told[is_known], made.space.levels) if (told > 0).any() else None
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether only a limit on cost could end the study, and so many runs have told none that it never will."""
+        is_alone = self._problem.budget >= MAX_BUDGET and not self.clock
+        return is_alone and self._told is None and len(self._survey.made) >= _MOST_FREE
 
     @cached_property
     def time(self) -> TimeLimit | None:
@@ -132,8 +162,8 @@ class Allowance:
     @cached_property
     def limits(self) -> list[Limit]:
         """Those besides the budget, as far as some run has shown its cost."""
-        name, total = self._problem.run_cost, self._problem.run_cost_limit
-        cost = CostLimit(self._told, self._survey, name, total) if name and total and self._told else None
+        total = self._problem.run_cost_limit
+        cost = CostLimit(self._told, self._survey, self._told_costs, total) if total and self._told else None
         return [limit for limit in (cost, self.time) if limit]
 
     @cached_property
@@ -159,11 +189,13 @@ class Allowance:
         """The amount that a limit leaves to the search, if fresh runs are to confirm an answer like these points."""
         problem = self._problem
         fewest = problem.goal.confirmation_size(0) + problem.with_budget(0).baseline_size
-        return limit.room(answer) - max(self.fresh_share * limit.total, fewest * limit.costs.mean(answer).mean())
+        each, room = float(limit.costs.mean(answer).mean()), limit.room(answer)
+        surely = min(room, limit.runs_at(answer) * each) if limit is self.time else room
+        return min(room - self.fresh_share * limit.total, surely - fewest * each)
 
     def runs_at(self, points: Array, in_any_case: int = 0) -> int:
-        """How many runs may be made in turn at some points. Lack of time still allows so many ``in_any_case``."""
-        counts = (max(limit.runs_at(points), in_any_case if limit is self.time else 0) for limit in self.limits)
+        """How many runs may go in turn to some points. With no time for any, so many are tried ``in_any_case``."""
+        counts = (limit.runs_at(points) or (in_any_case if limit is self.time else 0) for limit in self.limits)
         return min(self.runs, *counts) if self.limits else self.runs
 
     def as_budget(self, fresh: int, point: Array) -> Problem:

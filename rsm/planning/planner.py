@@ -47,10 +47,12 @@ class Planner:
         rounds, last, pending = glance
         if self.finished(last):
             return False
-        # After a try that gave nothing, only the last result can change a plan in step. On demand, half of them may.
-        awaited = self._in_vain.get((rounds, demand is None))
-        if awaited and len(pending) > (awaited // 2 if demand else 0):
-            return False
+        # After a try that gave nothing, the last result may change a plan in step, half of them one on demand, and
+        # any of them one against the clock.
+        if awaited := self._in_vain.get((rounds, demand is None)):
+            enough = 0 if demand is None else awaited - 1 if demand.clock else awaited // 2
+            if len(pending) > enough:
+                return False
         if demand is None:
             return all(run.round > rounds - 2 for run in pending)
         return len(pending) < min(
@@ -63,7 +65,8 @@ class Planner:
         glance = history.glance()
         if not self.is_due(glance, demand) or (demand and self._must_learn_first(history)):
             return []
-        is_first = glance.rounds == history.first_round()
+        # An open pilot needs a first round of its own only until some run has shown what runs cost.
+        is_first = glance.rounds == history.first_round() and not (self._is_open(demand) and history.spent())
         plan = self._first(history, demand) if is_first else self._next(history, glance, demand)
         if demand and not is_first:
             unseen = [run.id for run in glance.pending]
@@ -78,6 +81,10 @@ class Planner:
         """The end of a sitting, whatever is still pending."""
         self._has_planned = True
         return [(self._round("stop", OUT_OF_TIME), [])]
+
+    def _is_open(self, demand: Demand | None) -> bool:
+        """Whether the study cannot tell beforehand how many runs it affords."""
+        return bool(self.problem.run_cost_limit or self.problem.space.fidelity or (demand and demand.clock))
 
     def _must_learn_first(self, history: History) -> bool:
         first = history.first_round()
@@ -94,7 +101,7 @@ class Planner:
             self.problem.budget - history.spent(),
         )
         clock = demand.clock if demand else None
-        if clock or problem.is_costed:
+        if self._is_open(demand):
             size = max(SMALLEST_ROUND, clock.workers if clock and not problem.run_cost_limit else 0)
             size = min(size, most_pending(problem), left // 2)
             rounds = [open_pilot(problem, known, size).settings[:size]]
@@ -129,10 +136,12 @@ class Planner:
         problem, first, size = self.problem, history.first_round(), self._size(history, demand)
         survey = Survey(problem, history, horizon, is_timely=demand is not None)
         allowance = Allowance(problem, survey, demand)
-        if problem.run_cost_limit and not survey.has_seen_own():
+        if problem.run_cost_limit and not len(survey.made):
             return Step([])
+        if allowance.is_unbounded:
+            return Step([], reason=f"no run has told a {problem.run_cost} above 0", at_once=False)
         search = Search(problem, survey, self._modeller, allowance, len(history.rounds))
-        if (allowance.clock or problem.is_costed) and all(each.kind == "pilot" for each in history.rounds[first:]):
+        if self._is_open(demand) and all(each.kind == "pilot" for each in history.rounds[first:]):
             made = sum(run.round >= first for run in history.runs)
             if step := search.more_pilot(size, made):
                 return step
@@ -143,12 +152,12 @@ class Planner:
         problem, index, pending = self.problem, len(history.rounds), len(history.pending())
         survey = Survey(problem, history, index, is_timely=demand is not None)
         allowance = Allowance(problem, survey, demand)
-        if history.rounds[-1].kind != "spare":
+        if not (is_spare := history.rounds[-1].kind == "spare"):
             free = demand.at_least - pending if demand else 0
             fresh = Confirmation(problem, history, survey, self._modeller, allowance, free)
             if plan := self._confirming(history, fresh, reason, allowance.clock is not None):
                 return plan
-        if reason == OUT_OF_TIME and allowance.time:
+        if reason == OUT_OF_TIME and allowance.time and (is_spare or allowance.time.is_too_late(survey.latest())):
             search = Search(problem, survey, self._modeller, allowance, index)
             if batches := search.spare(self._size(history, demand)).batches:
                 return self._numbered(history, (self._round("spare", reason), batches))

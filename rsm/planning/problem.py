@@ -45,11 +45,6 @@ class Problem:
         """What each run must return besides the response."""
         return [*self.further, *self.constraints, *filter(None, [self.standard_error, self.run_cost])]
 
-    @property
-    def is_costed(self) -> bool:
-        """Whether the number of runs does not say what the study may spend."""
-        return bool(self.run_cost_limit or self.space.fidelity)
-
     def with_budget(self, budget: int) -> "Problem":
         """The same, but for that."""
         return replace(self, budget=budget)

@@ -54,7 +54,7 @@ class Search:
         share = 1 - allowance.fresh_share if is_needed else PILOT_SHARE
         amounts = [limit.room(latest) - (1 - share) * limit.total for limit in allowance.limits]
         most = max(sequence.fewest - made, int(PILOT_SHARE * problem.budget) - made, 0)
-        batches = self._within(self._batched(settings[: min(most, allowance.runs - 1)]), amounts)
+        batches = self._within(self._batched(settings[: max(min(most, allowance.runs // 2), 0)]), amounts)
         return Step(batches, kind="pilot") if batches else None
 
     def step(self, size: int) -> Step:
@@ -75,7 +75,7 @@ class Search:
         answer = goal.recommend(knowledge) if knowledge else None
         last = self._survey.latest() if answer is None else answer[None]
         amounts = [allowance.for_search(limit, last) for limit in allowance.limits]
-        recent = self._survey.runs.points[-size:]
+        recent = self._survey.runs.points[-size:] if len(self._survey.runs) else last
         counts = [amount / lim.costs.mean(recent).mean() for amount, lim in zip(amounts, allowance.limits, strict=True)]
         exhausted = Step([], reason=allowance.limits[int(np.argmin(counts))].reason)
         if min(counts) <= 0:

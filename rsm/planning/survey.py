@@ -1,7 +1,7 @@
 """A study's runs by site, and models of them that are cheap enough for every round."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -45,7 +45,7 @@ class Survey:
     """
 
     def __init__(self, problem: Problem, history: History, horizon: int, is_timely: bool = False) -> None:
-        self.horizon, self.is_timely = horizon, is_timely
+        self._horizon, self.is_timely = horizon, is_timely
         self.everything = everything = Runs(problem.space, history.runs)
         self.response, self.runs = history.response(problem), everything.where(everything.placed)
         self.is_finished = (self.runs.rounds < horizon) & ~self.runs.pending
@@ -60,9 +60,11 @@ class Survey:
         # A site whose runs all failed is no longer unexplored, though the model has no value for it.
         self.awaited = np.maximum(pending, successes == 0)
 
-    def has_seen_own(self) -> bool:
-        """Whether any run that the study planned counts as finished."""
-        return bool((self.finished.rounds >= 0).any())
+    @cached_property
+    def made(self) -> Runs:
+        """The runs that the study planned and that count as finished, whether or not they fit the present factors."""
+        runs = self.everything
+        return runs.where((runs.rounds >= 0) & (runs.rounds < self._horizon) & ~runs.pending)
 
     def known_before(self) -> Array:
         """The sites that were run before the present question was asked, or not by the study."""
@@ -70,7 +72,8 @@ class Survey:
 
     def latest(self) -> Array:
         """Runnable points like those of the last runs, which stand for where the answer will lie."""
-        return self.runs.space.snap(self.runs.points[-_LATEST:])
+        space = self.runs.space
+        return space.snap(self.runs.points[-_LATEST:] if len(self.runs) else space.middle[None])
 
     def awaited_batches(self) -> tuple[list[np.ndarray], np.ndarray]:
         """The sites of the awaited runs on each shared seed, and each site's number of other awaited runs."""

@@ -15,7 +15,6 @@ from rsm.space.coding import declarations
 from rsm.space.space import Space
 
 _QUESTION = ("factors", "where", "response", "goal", "further", "constraints", "seed")
-_NOTED = ("standard_error", "run_cost")  # options that name a further response
 
 
 def versions() -> dict[str, str]:
@@ -110,6 +109,7 @@ def reconcile(
     before, after = ({"factors": d["factors"], **d["problem"]} for d in (old, new))
     is_reordered = list(before["further"]) != list(after["further"])
     asks_anew = is_reordered or any(before[name] != after[name] for name in _QUESTION)
+    history = _with_dropped_rows(history, earlier)
     other_table = bool(earlier) and not _alike(earlier, [run for run in history.runs if run.round == EARLIER])
     own = [run for run in history.runs if run.round != EARLIER]
     if not any(run.status == "ok" or run.round == ADDED for run in own):
@@ -135,6 +135,13 @@ def reconcile(
     return history
 
 
+def _with_dropped_rows(history: History, earlier: list[Run]) -> History:
+    """Earlier runs that a repair has dropped come back from their table. Their numbers are then free."""
+    stored, end = {run.id for run in history.runs}, history.next_run()
+    dropped = [run for run in earlier if run.id not in stored and run.id < end]
+    return History(history.rounds, sorted(history.runs + dropped, key=lambda run: run.id)) if dropped else history
+
+
 def refusal(changed: list[str]) -> InputError:
     """To go on after these changes."""
     return InputError(
@@ -151,7 +158,7 @@ def _unlike(before: dict[str, Any], after: dict[str, Any], runs: list[Run]) -> l
         name for name in new if "fixed" in new[name] and "fixed" in old.get(name, {}) and new[name] != old[name]
     ]
     returned = {name for run in runs if run.status == "ok" for name in run.responses}
-    needed = [after["response"], *after["further"], *after["constraints"], *filter(None, map(after.get, _NOTED))]
+    needed = [after["response"], *after["further"], *after["constraints"], *filter(None, [after["standard_error"]])]
     lacking = [name for name in needed if name not in returned]
     found = {
         f"the factors ({', '.join(factors[:5])})": factors,

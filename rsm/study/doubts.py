@@ -13,7 +13,8 @@ from rsm.runs.runs import Run, gist
 
 _PRIOR_FAILURES, _PRIOR_OTHERS = 0.1, 2.0  # runs: a kind of failure that was never seen is probably rare
 _UNLIKELY_NEW = 0.02  # the chance of so many failures below which they look like an outage: any two in a row do
-_UNLIKELY_KNOWN = 0.001  # the same for a kind that has counted before, which is put to the test at every failure
+_UNLIKELY_KNOWN = 1e-4  # the same for a kind that has come before, which a large study tests hundreds of times
+_CLEAR_OUTAGE = 8  # failures, from which it probably began sooner, while earlier runs were still succeeding
 
 
 class _Failure(NamedTuple):
@@ -57,11 +58,10 @@ class Doubts:
         """Keep a failure back."""
         self._held[failed.id] = _Failure(failed, kind := _kind(failed), self._now(), self._successes)
         alike = [failure for failure in self._held.values() if failure.kind == kind]
-        if self._look_like_outage(alike):
-            self._suspect |= {failure.run.id for failure in alike} - self._retried
+        self._suspect |= {failure.run.id for failure in self._like_outage(alike)} - self._retried
 
-    def _look_like_outage(self, alike: list[_Failure]) -> bool:
-        """Whether the last few are most of the results since they began, and their kind's rate cannot explain that.
+    def _like_outage(self, alike: list[_Failure]) -> list[_Failure]:
+        """The last few, if they are most of the results since they began, and their kind's rate cannot explain that.
 
         That rate has a beta posterior, so their number has a beta-binomial law.
         """
@@ -69,11 +69,13 @@ class Doubts:
         between = self._successes - np.array([failure.successes for failure in alike])
         stretches = np.flatnonzero((counts > 1) & (counts > between))
         if not len(stretches):
-            return False
+            return []
         count, successes, counted = counts[stretches[0]], between[stretches[0]], self._counted[alike[0].kind]
         failures, others = counted + len(alike) - count, self._successes - successes
         chance = betabinom.sf(count - 1, count + successes, failures + _PRIOR_FAILURES, others + _PRIOR_OTHERS)
-        return bool(chance < (_UNLIKELY_KNOWN if failures else _UNLIKELY_NEW))
+        if chance >= (_UNLIKELY_KNOWN if failures else _UNLIKELY_NEW):
+            return []
+        return alike if count >= _CLEAR_OUTAGE else alike[-count:]
 
     def saw_outage(self) -> None:
         """A run that once succeeded has failed, so those that are held say nothing of their settings."""

@@ -19,7 +19,7 @@ TimeLimit = float | str | timedelta
 
 _PATIENCE = 2.0  # seconds for which a free worker waits, so that a study of quick runs repeats exactly
 _FIRST_PATIENCE = 10.0  # the same for the first of some quick runs, which may be starting processes or compiling
-_CLOSING, _MOST_CLOSING = 0.01, 5.0  # of a time limit, and seconds: to stop the runs under way and the cluster
+_CLOSING, _MOST_CLOSING = 0.03, 5.0  # of a time limit, and seconds: to stop the runs under way and the cluster
 _RECENT = 100  # runs, whose median time stands for a run's
 
 

@@ -24,7 +24,7 @@ from rsm.workers.signature import Arguments
 from rsm.workers.slots import Slots
 
 _RESUBMISSIONS = 3  # each after dask itself has seen several workers die under the run
-_LIFETIMES = 2  # of workers, that a run may use up without finishing
+_LIFETIMES = 1.5  # of workers, that a run may use up without finishing: two whole ones, less their starts
 _COUNT_EVERY = 2.0  # seconds between questions about the workers
 
 

@@ -106,7 +106,7 @@ def test_an_outage_pauses_a_busy_cluster_and_costs_no_budget(tmp_path, usual, se
 
     def simulate(run, moment):
         ordinary = simulator("log-normal", lambda rng, moment: rng.random() < usual and "no licence")
-        return ("no licence", seconds) if 2500 < moment < 3000 else ordinary(run, moment)
+        return ("no licence", seconds) if 2500 < moment < 3200 else ordinary(run, moment)
 
     sitting = sit(tmp_path, simulate, budget=240)
     runs = rsm.load(tmp_path).all_runs.rows

@@ -134,3 +134,48 @@ def test_costs_that_scatter_stay_within_their_limit_and_a_larger_one_extends(tmp
 def test_what_makes_no_sense_is_refused(factors, options, cause):
     with pytest.raises(rsm.InputError, match=cause):
         rsm.Study(None, factors, **options)
+
+
+def told(directory, result, factors=SQUARE, keep_runs=False, **options):
+    """The runs, once a study by ask and tell has ended."""
+    study = rsm.Study(None, factors, response="y", run_cost="work", **options)
+    while runs := study.ask(directory, keep_runs=keep_runs):
+        assert runs[0]["run"] < 200
+        for each in runs:
+            study.tell(directory, each["run"], result(each))
+    return rsm.load(directory).runs
+
+
+def at_unit_cost(run):
+    return {"y": bowl(run["a"], run["b"]) + np.random.default_rng(run["seed"]).normal(0, 0.03), "work": 1}
+
+
+@pytest.mark.parametrize("factors", [SQUARE | {"a": (0.5, 2)}, SQUARE | {"c": (0, 1)}], ids=["a range", "a factor"])
+def test_a_changed_question_keeps_to_the_limits(tmp_path, factors):
+    assert told(tmp_path, at_unit_cost, run_cost_limit=30).sizes["run"] == 30
+    assert told(tmp_path, at_unit_cost, factors, True, run_cost_limit=30).sizes["run"] == 30
+    assert told(tmp_path, at_unit_cost, factors, True, run_cost_limit=1000, budget=24).sizes["run"] == 30
+    assert told(tmp_path, at_unit_cost, factors, True, run_cost_limit=60).sizes["run"] == 60
+    assert rsm.load(tmp_path).optimum.confirmed
+
+
+@pytest.mark.parametrize(
+    ("result", "most"),
+    [
+        (lambda run: None, 80),
+        (lambda run: {"y": np.nan, "work": 1}, 20),
+        (lambda run: at_unit_cost(run) | {"work": 0}, 80),
+    ],
+    ids=["no result", "failures that cost", "free runs"],
+)
+def test_a_study_with_only_a_limit_on_cost_always_ends(tmp_path, result, most):
+    assert told(tmp_path, result, run_cost_limit=20).sizes["run"] <= most
+
+
+def test_earlier_runs_need_no_cost_and_come_back_after_a_repair(tmp_path):
+    earlier = {"a": [0.1, 0.5, 0.9], "b": [0.1, 0.5, 0.9], "y": [0.3, 0.123456, 0.45]}
+    whole = told(tmp_path, at_unit_cost, run_cost_limit=20, earlier=earlier)
+    path = tmp_path / "study.sqlite"
+    path.write_bytes(path.read_bytes().replace(b"0.123456", b"0.923456"))
+    assert rsm.repair(tmp_path).dropped == [1] and whole.sizes["run"] == 23
+    assert told(tmp_path, at_unit_cost, run_cost_limit=20, earlier=earlier).equals(whole)

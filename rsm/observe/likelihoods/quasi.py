@@ -55,8 +55,9 @@ class _Settled(NamedTuple):
 class Quasi(Likelihood):
     """A run's variance is φ(x) V(μ), where μ = (mean − ``origin``) / ``unit``. A negative unit mirrors the runs.
 
-    The dispersion φ is always estimated. To add a likelihood, write a frozen dataclass like `Share` with a ``name``,
-    `links` and the four abstract methods below, and list it in `QUASI`. Its fields are estimated by `suiting`.
+    The dispersion φ is always estimated. To add a likelihood, write a frozen dataclass with a ``name``, `links` and the
+    four abstract methods below, and list it in `QUASI`. Its fields are estimated by `suiting`. Follow `Share` for runs
+    between bounds, and `Skewed`, which also sets its latent scale and its long tail, for others.
     """
 
     origin: float = 0.0
