@@ -8,7 +8,7 @@ from rsm.checks import Array
 from rsm.goals.goal import Goal
 from rsm.goals.knowledge import Knowledge
 from rsm.goals.prospects import Agenda, Prospects
-from rsm.model.assessment import assess
+from rsm.model.fidelity import assess_within_rungs
 from rsm.model.lookahead import Lookahead
 from rsm.model.surrogate import Part
 from rsm.observe.sites import enough_sites
@@ -52,7 +52,7 @@ class Explore(Goal):
     def reached(self, knowledge: Knowledge) -> str | None:
         if len(knowledge.objective.sites.x) < enough_sites(len(knowledge.space)):
             return None
-        found = assess(knowledge.objective)
+        found = assess_within_rungs(knowledge.objective, knowledge.space.is_fidelity)
         if found.r2_ceiling >= _LEAST_CEILING and found.r2 >= self.target_r2 * found.r2_ceiling:
             return "predictive R² reached its target"
         return None

@@ -1,14 +1,15 @@
 """Which of the runs at a lower fidelity help to predict the full ones."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from scipy import stats
 
 from rsm.checks import Array
-from rsm.model.assessment import assess
+from rsm.model.assessment import Assessment, assess
 from rsm.model.surrogate import Surrogate
-from rsm.observe.sites import SAME, Sites
+from rsm.observe.sites import SAME, Sites, spread_of
 
 _FREEDOM = 4  # of Student's law, by which errors are scored so that no one site decides
 _CLEARLY = 2.0  # in the log score, by which fewer runs must do better: their parameters are tuned on the scored sites
@@ -46,3 +47,15 @@ def _mean_score(model: Surrogate, column: int) -> float:
     std = np.maximum(found.std, model.negligible)
     scores = stats.t.logpdf(found.observed, _FREEDOM, found.predicted, std)[is_full]
     return float(scores.mean()) if len(scores) else -np.inf
+
+
+def assess_within_rungs(model: Surrogate, is_fidelity: np.ndarray) -> Assessment:
+    """`assess`, with R² as a share of the variation at equal fidelity. To predict the bias alone earns nothing."""
+    found = assess(model)
+    if not is_fidelity.any():
+        return found
+    rung = np.unique(model.main.sites.x[:, is_fidelity][:, 0], return_inverse=True)[1]
+    within = spread_of(found.observed - (np.bincount(rung, found.observed) / np.bincount(rung))[rung])
+    ratio = (spread_of(found.observed) / within) ** 2 if within else 1.0
+    r2, ceiling = (1 - (1 - share) * ratio for share in (found.r2, found.r2_ceiling))
+    return replace(found, r2=r2, r2_ceiling=max(ceiling, 0.0), r2_log=None)
