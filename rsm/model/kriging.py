@@ -17,8 +17,9 @@ from rsm.gp.kernels import KERNELS
 from rsm.gp.threads import one_thread
 from rsm.gp.trend import TRENDS
 from rsm.model import storage
-from rsm.model.assessment import Assessment, assess, explained
+from rsm.model.assessment import Assessment, explained
 from rsm.model.chains import Chains, Diagnostics
+from rsm.model.fidelity import assess_within_rungs
 from rsm.model.fitting import fit
 from rsm.model.forms import Options
 from rsm.model.samplers import SAMPLERS
@@ -225,7 +226,7 @@ class Kriging:
 
     def assess(self) -> Assessment:
         """Leave-one-out PRESS, RMSE, predictive R² with its ceiling, residuals and coverage."""
-        return assess(self.surrogate)
+        return assess_within_rungs(self.surrogate, self.space.is_fidelity)
 
     @property
     def diagnostics(self) -> Diagnostics:

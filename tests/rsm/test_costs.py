@@ -53,6 +53,13 @@ def test_the_findings_take_the_fidelity_for_no_decision(warmed, tmp_path):
     )
 
 
+def test_to_predict_the_bias_alone_earns_no_r2():
+    rng = np.random.default_rng(0)
+    table = {"a": rng.random(60), "days": np.tile([10, 100, 1000], 20)}
+    table["y"] = -100 / table["days"] + rng.normal(0, 0.1, 60)
+    assert rsm.fit(table, "y", factors={"a": (0, 1), "days": DAYS}).model.assess().r2 < 0.3
+
+
 def test_its_runs_and_its_model_keep_the_fidelity(warmed, tmp_path):
     assert rsm.fit(warmed.runs, "y", goal="minimize").optimum.x["days"] == 1000
     warmed.model.save(tmp_path / "model.nc")
