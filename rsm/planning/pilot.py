@@ -21,6 +21,7 @@ _REPLICATED_SHARE = 0.1  # of the pilot: enough to tell noise from signal, while
 _EXACT_SHARE = 0.9  # an exactly orthogonal design is preferred while it has this share of the sites wanted
 _KEPT_FOR_ANSWERS = 20  # sites, for recommendations
 _MOST_ROUNDS = 60  # more would cost planning time, and gain little
+_MOST_PLANS = 36  # on demand, where a plan has newer results than a round has, and so may be larger
 _EARLY_REPLICATES = 3  # in round 0 at least, so that the first model can tell noise from signal
 
 
@@ -31,7 +32,7 @@ def default_round_size(workers: int, budget: int, d: int) -> int:
 
 def least_round(problem: Problem, spent: int) -> int:
     """Of a plan whose size the budget does not fix. It grows with the study, so that plans stay few."""
-    return max(SMALLEST_ROUND, problem.runs_on_a_seed, min(problem.budget // _MOST_ROUNDS, spent // 8))
+    return max(SMALLEST_ROUND, problem.runs_on_a_seed, min(problem.budget // _MOST_PLANS, spent // 8))
 
 
 def most_pending(problem: Problem) -> int:
