@@ -1,86 +1,85 @@
-"""How the package compiles its kernels, and where it keeps the machine code.
+"""How the package compiles its kernels, and how it keeps the machine code.
 
-numba's own cache looks only at the file that defines a function, so it goes stale when a callee in another file
-changes, and its numbered data files can be mixed up by processes that compile at once. Here each compiled signature
-is one file, written atomically and named by a digest of all the source that the function can reach.
+numba's cache looks only at the file that defines a function, so it goes stale when a callee in another file changes.
+It also numbers the signatures of one function, and processes that compile at once can mix the numbers up. So what numba
+caches here is a copy of the function for each signature, named by a digest of all the source that it can reach.
 """
 
 import ast
 import contextlib
 import functools
 import hashlib
-import pickle
-import sys
-import uuid
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
+from llvmlite import binding
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 
 
 def jit(function: Function) -> Function:
-    """Compile `function` on its first call and cache it on disk. It releases the GIL and divides as numpy does."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    # With nowhere to write, or no source file to digest, every process compiles for itself.
-    with contextlib.suppress(RuntimeError, OSError):
-        cache: Any = FunctionCache(function)
-        name = f"{function.__module__}.{function.__name__}"
-        cache._cache_file = _Store(Path(cache.cache_path), name, _source_digest(Path(function.__code__.co_filename)))
-        dispatcher._cache = cache
-    return cast(Function, dispatcher)
+    """Compile a function that other compiled code calls. It divides as numpy does."""
+    return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def inline(function: Function) -> Function:
-    """Mark a step of a hot loop: compiled into its `jit` callers, and plain Python anywhere else.
+    """Mark a step of a hot loop: compiled into its callers, and plain Python anywhere else.
 
     It has no reference counts to keep, so it must not allocate or return an array.
     """
     return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
-class _Store:
-    """The compiled signatures of one version of one function."""
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, on its first call, and cache it on disk. It releases the GIL.
 
-    def __init__(self, directory: Path, name: str, digest: str) -> None:
-        self.directory, self.name, self.digest = directory, name, digest
+    The classes of its arguments must tell its signatures apart.
+    """
 
-    def load(self, key: object) -> object:
-        try:
-            return pickle.loads(self._path(key).read_bytes())
-        except (OSError, EOFError, pickle.UnpicklingError):
-            return None
+    variants: dict[tuple[type, ...], Any] = {}
 
-    def save(self, key: object, compiled: object) -> None:
-        draft = self.directory / f"{uuid.uuid4().hex}.tmp"
-        with contextlib.suppress(OSError):  # a full disk costs a later compile, not this run
-            try:
-                draft.write_bytes(dumps(compiled))
-                draft.replace(self._path(key))
-            finally:
-                draft.unlink(missing_ok=True)
-            self.flush(keep=self.digest)
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        classes = tuple(map(type, arguments))
+        if classes not in variants:
+            signature = tuple(map(numba.typeof, arguments))
+            variants[classes] = cached(functools.partial(numba.njit, signature, **_OPTIONS), function, signature)
+        return variants[classes](*arguments)
 
-    def flush(self, keep: str = "") -> None:
-        for path in self.directory.glob(f"{self.name}-*.nbc"):
-            if path.name.split("-")[-2] != keep:
+    return cast(Function, call)
+
+
+def cached(decorator: Callable[..., Any], function: Any, variant: object) -> Any:
+    """Compile one `variant` of a function with ``decorator(cache=...)``, and delete those made from older source.
+
+    It may be a closure over functions, whose source then counts too.
+    """
+    parts = [function, *(cell.cell_contents for cell in function.__closure__ or ())]
+    machine = binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), numba.__version__
+    # With nowhere to write, a full disk, or no source file to digest, the process compiles for itself.
+    with contextlib.suppress(RuntimeError, OSError):
+        name = f"{parts[-1].__name__}_from_"
+        current = name + _source_digest([Path(part.__code__.co_filename) for part in parts])
+        copy = types.FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+        copy.__qualname__ = f"{current}_{hashlib.sha256(repr((variant, machine)).encode()).hexdigest()[:12]}"
+        folder = Path(str(numba.njit(cache=True)(copy).stats.cache_path))
+        for path in folder.glob(f"{Path(function.__code__.co_filename).stem}.{name}*.nb[ci]"):
+            if current not in path.name:
                 path.unlink(missing_ok=True)
-
-    def _path(self, key: object) -> Path:
-        variant = hashlib.sha256(repr((key, sys.version, numba.__version__)).encode()).hexdigest()[:16]
-        return self.directory / f"{self.name}-{self.digest}-{variant}.nbc"
+        return decorator(cache=True)(copy)
+    return decorator(cache=False)(function)
 
 
-def _source_digest(path: Path) -> str:
-    """Digest `path` and every file of this package that it imports, directly or not."""
-    reached, pending = set(), [path]
+def _source_digest(paths: list[Path]) -> str:
+    """Digest `paths` and every file of this package that they import, directly or not."""
+    reached, pending = set(), list(paths)
     while pending:
         if (file := pending.pop()) not in reached:
             reached.add(file)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator._jit import inline, jit
+from simulator._jit import inline, jit, kernel
 from simulator._random import exponential, integer, new_state, uniform
 from simulator._records import record
 from simulator.allocation.agents import Optimal, ResourceAgents
@@ -130,7 +130,7 @@ def _run_composite(world: World, shares: Shares, parent: int, random: np.ndarray
     return composite
 
 
-@jit
+@kernel
 def _advance(world: World, shares: Shares, tallies: Any, random: np.ndarray) -> None:
     pooled = 0.0
     for resource in world.resources:

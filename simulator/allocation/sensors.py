@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator._jit import inline, jit
+from simulator._jit import inline, jit, kernel
 from simulator._random import integer, new_state, uniform
 from simulator._records import record
 from simulator.allocation.agents import Htao, SensorAgents
@@ -319,7 +319,7 @@ def _reward_all_paths(world: World, memory: Memory, policy: Policy) -> None:
                 _reward_path(memory, policy, task, world.paths[task], utility / len(world.demand))
 
 
-@jit
+@kernel
 def _advance(
     world: World, memory: Memory, policy: Policy, shares: Shares, tallies: Any, first: int, random: np.ndarray
 ) -> None:

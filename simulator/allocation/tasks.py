@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simulator._jit import inline, jit
+from simulator._jit import inline, kernel
 from simulator._random import new_state, uniform
 from simulator._records import record
 from simulator.allocation.agents import Optimal, TaskAgents
@@ -174,7 +174,7 @@ def _place(
     return ABSENT
 
 
-@jit
+@kernel
 def _advance(world: World, memory: Memory, policy: Policy, tallies: Any, first: int, random: np.ndarray) -> None:
     """Parents work in lock-step: each places one task, and then all learn how well theirs was done."""
     children, (steps, parents) = len(world.children), world.agenda.shape

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from simulator import _checks
-from simulator._jit import jit
+from simulator._jit import kernel
 from simulator.network.exact import require_product_form, traffic, waiting_chance
 from simulator.network.model import Network
 
@@ -136,7 +136,7 @@ class _Problem:
         return step
 
 
-@jit
+@kernel
 def _cheapest_flows(
     price: np.ndarray,
     order: np.ndarray,

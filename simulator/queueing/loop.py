@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from simulator._jit import inline, jit
+from simulator._jit import inline, kernel
 from simulator._random import keyed_uniform
 from simulator._records import NONE
 from simulator.learning.state import Learners
@@ -22,7 +22,7 @@ from simulator.queueing.state import FOR_ROUTE, SERVED, SHARED_END, Features, Sy
 REACHED, PAUSED, OUT_OF_JOBS, OUT_OF_HOPS, OUT_OF_VISITS, ASKING, DEADLOCKED = range(7)
 
 
-@jit
+@kernel
 def advance(system: System, features: Features | None, learners: Learners | None, until: float, events: int) -> int:
     """Handle the events up to time `until`, at most `events` of them, and return why it stopped.
 

@@ -7,12 +7,15 @@ from typing import Any
 import numba
 import numpy as np
 
+from simulator._jit import jit
 from simulator.learning.agents import Decision, Router
 from simulator.learning.state import UNDECIDED, Learners
-from simulator.queueing.loop import ASKING, advance
+from simulator.queueing import loop
+from simulator.queueing.loop import ASKING
 from simulator.queueing.state import Features, System
 
 _DECISIONS_PER_CALL = _EVENTS_PER_DECISION = 10_000  # Python gets a turn, and sees Ctrl-C
+advance = jit(vars(loop.advance)["__wrapped__"])
 _KEPT = 32  # compiled functions; a study calls the same few again and again
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simulator._jit import inline, jit
+from simulator._jit import inline, kernel
 from simulator.queueing.state import ABANDONED, ENDLESS, LOST, SERVED, SHARING, UNFINISHED, Features, System
 
 # Response times are binned by the leading bits of their floats: 128 bins to each doubling, so each is under 1% wide.
@@ -86,7 +86,7 @@ def leave(system: System, job: Any, outcome: int, now: float, was_let_in: bool) 
         system.bins[system.lanes[job.entry].job_class, size, 1] += time
 
 
-@jit
+@kernel
 def count_unfinished(system: System) -> None:
     """Count each job that is still inside with its time so far."""
     now = system.clock[0].now

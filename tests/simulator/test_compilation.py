@@ -2,6 +2,8 @@ import os
 import shutil
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +11,15 @@ import pytest
 from scipy import stats
 
 import simulator
-from simulator import _random
+from simulator import _jit, _random
 
-CALL = "from simulator.outer import outer; print(outer(1), outer(0.5), len(outer.stats.cache_hits))"
+CALL = """
+from numba.core import event
+from simulator.outer import outer
+
+with event.install_recorder("numba:compile") as compiles:
+    print(outer(1), outer(0.5), "compiled" if compiles.buffer else "loaded")
+"""
 
 
 @pytest.fixture
@@ -26,7 +34,7 @@ def package(tmp_path):
         "from simulator._jit import inline\nfrom .constant import FACTOR\n@inline\ndef inner(x): return FACTOR * x\n"
     )
     (folder / "outer.py").write_text(
-        "from simulator._jit import jit\nfrom simulator import inner\n@jit\ndef outer(x): return inner.inner(x)\n"
+        "from simulator._jit import kernel\nfrom simulator import inner\n@kernel\ndef outer(x): return inner.inner(x)\n"
     )
     return folder
 
@@ -46,17 +54,35 @@ def output(process):
 def test_workers_share_a_cache_that_an_edit_elsewhere_renews(package):
     for process in [start(package), start(package)]:
         assert output(process)[:2] == ["2", "1.0"]
-    assert output(start(package)) == ["2", "1.0", "2"]
+    assert output(start(package)) == ["2", "1.0", "loaded"]
     (package / "constant.py").write_text("FACTOR = 3\n")
-    assert output(start(package)) == ["3", "1.5", "0"]
-    assert len(list((package / "__pycache__").iterdir())) == 2
+    assert output(start(package)) == ["3", "1.5", "compiled"]
+    assert len(list((package / "__pycache__").glob("*.nbc"))) == 2
 
 
 def test_read_only_install(package):
     (package / "__pycache__").touch()  # a file in the folder's place stops even root
-    assert output(start(package)) == ["2", "1.0", "0"]
+    assert output(start(package)) == ["2", "1.0", "compiled"]
     assert len(list((package.parent / "cache").rglob("*.nbc"))) == 2
-    assert output(start(package, cache_home="simulator/__pycache__")) == ["2", "1.0", "0"]
+    assert output(start(package, cache_home="simulator/__pycache__")) == ["2", "1.0", "compiled"]
+
+
+@_jit.kernel
+def wait_for(flag):
+    flag[0], tries = 1, 10**9  # a few seconds, if no other thread can run
+    while tries and not flag[_random.integer(flag[2:], 1) + 1]:  # a draw, so that the flag is read anew
+        tries -= 1
+    return tries > 0
+
+
+def test_a_kernel_lets_other_threads_run():
+    flag = np.zeros(6, np.uint64)
+    with ThreadPoolExecutor(1) as pool:
+        was_answered = pool.submit(wait_for, flag)
+        while not (flag[0] or was_answered.done()):
+            time.sleep(0.01)
+        flag[1] = 1
+    assert was_answered.result()
 
 
 def test_a_run_imports_nothing_heavy():

@@ -9,7 +9,7 @@ import xarray as xr
 
 import simulator
 from simulator import Change, Network, simulate
-from simulator.queueing import alias, events, loop
+from simulator.queueing import alias, events
 from simulator.queueing.simulation import Simulation
 
 AGENTS = [
@@ -205,9 +205,8 @@ def test_memory_does_not_grow_with_time():
     assert (len(simulation.system.jobs), len(simulation.learners.hops)) == sizes
 
 
-def test_an_endless_run_releases_the_gil_and_answers_ctrl_c():
+def test_an_endless_run_answers_ctrl_c():
     simulate(queue(1, 2), until=10, warmup=0, seed=0)
-    assert loop.advance.targetoptions["nogil"]
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs start with it ignored
     try:
         with pytest.raises(KeyboardInterrupt):
