@@ -12,6 +12,8 @@ from simulator._random import check_seed
 from simulator.network.graph import accumulate
 from simulator.network.model import Network
 
+MAX_NODES, MAX_ARCS = 1_000_000, 10_000_000  # a run with agents at these sizes takes several gigabytes
+
 
 def bbv(
     nodes: int,
@@ -45,7 +47,13 @@ def bbv(
     Network
         Without cycles, and with uniform routing.
     """
-    nodes, max_out_degree = _checks.whole("nodes", nodes, 1), _checks.whole("max_out_degree", max_out_degree, 1)
+    nodes = _checks.whole("nodes", nodes, 1, MAX_NODES)
+    max_out_degree = _checks.whole("max_out_degree", max_out_degree, 1)
+    if (expected := nodes * min(max_out_degree + 1, nodes) // 2) > MAX_ARCS:
+        raise ValueError(
+            f"{nodes:,} nodes with max_out_degree={max_out_degree:,} would have about {expected:,} arcs, "
+            f"and the most is {MAX_ARCS:,}; lower either"
+        )
     rule = _Capacity(delta_v, delta_e, capacity)
     arrival = _arrival_rates(nodes, min_arrival, np.random.default_rng(check_seed(seed)))
     generator = random.Random(int(seed))
@@ -84,8 +92,8 @@ def erdos_renyi(
     Network
         Without cycles, and with uniform routing. Jobs leave from nodes that have no arcs.
     """
-    nodes = _checks.whole("nodes", nodes, 1)
-    arcs = _checks.whole(f"arcs among {nodes:,} nodes", arcs, 0, nodes * (nodes - 1))
+    nodes = _checks.whole("nodes", nodes, 1, MAX_NODES)
+    arcs = _checks.whole(f"arcs among {nodes:,} nodes", arcs, 0, min(nodes * (nodes - 1), MAX_ARCS))
     rule = _Capacity(delta_v, delta_e, capacity)
     generator = np.random.default_rng(check_seed(seed))
     arrival = _arrival_rates(nodes, min_arrival, generator)

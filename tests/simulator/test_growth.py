@@ -91,3 +91,17 @@ def test_bad_models_are_refused(make, message):
 
 def test_smallest_networks():
     assert simulator.bbv(1) == simulator.erdos_renyi(1, 0)
+
+
+@pytest.mark.parametrize(
+    ("grow", "message"),
+    [
+        (lambda: simulator.erdos_renyi(10**9, 10), "nodes must be .* to 1,000,000"),
+        (lambda: simulator.erdos_renyi(10**6, 10**11), "arcs .* to 10,000,000"),
+        (lambda: simulator.bbv(10**9), "nodes must be .* to 1,000,000"),
+        (lambda: simulator.bbv(10**5, max_out_degree=10**5), "the most is 10,000,000"),
+    ],
+)
+def test_a_network_too_large_for_memory_is_refused(grow, message):
+    with pytest.raises(ValueError, match=message):
+        grow()
