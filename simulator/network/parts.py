@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from simulator import _checks
 from simulator.network.arrays import MAX_SERVERS
 from simulator.network.times import Schedule, Times, checked_time
@@ -30,6 +32,7 @@ class Station:
         The order of service among jobs of one priority. With "sharing" all are served at once, whatever their priority.
     preempt : bool
         An arriving job interrupts one that it would be served before. That one later resumes where it stopped.
+        A job that can interrupt a less urgent one is let in even if the station is full.
     failure, repair : float
         Rates at which the whole station breaks down, busy or not, and is repaired.
     """
@@ -79,7 +82,7 @@ class JobClass:
     Parameters
     ----------
     arrival : mapping, optional
-        The time between jobs from outside, or a `Schedule` of their rate.
+        The time between jobs from outside, or a `Schedule` of their rate. An array ends with ``math.inf``.
     population : mapping, optional
         Closes the class: the jobs at each station at time 0. A cycle ends when a job returns to the first of these
         stations, as it does when it would leave.
@@ -130,14 +133,16 @@ def _by_station(what: str, given: Any, check: Callable[[str, Any], Any]) -> dict
 
 
 def _arrival(what: str, given: Any) -> Any:
-    time = given if isinstance(given, Schedule) else checked_time(what, given, "[]")
+    time = given if isinstance(given, Schedule) else checked_time(what, given, may_never_end=True)
+    if isinstance(time, Times) and np.isinf(np.frombuffer(time.table)[:-1]).any():
+        raise ValueError(f"{what}: an infinite gap ends the arrivals, so it must come last; drop what follows it")
     if isinstance(time, Times) and not time.mean > 0:
         raise ValueError(f"{what}: every time between arrivals is 0, so the clock would never move; give some length")
     return time
 
 
 def _patience(what: str, given: Any) -> Any:
-    return checked_time(what, given, "[]")
+    return checked_time(what, given, may_never_end=True)
 
 
 def _population(what: str, given: Any) -> int:

@@ -8,9 +8,9 @@ from scipy import sparse
 from simulator.network.graph import accumulate
 from simulator.network.lanes import ROUNDING, Lanes
 from simulator.network.model import Network
-from simulator.network.times import Schedule, mean_of
+from simulator.network.times import Schedule, Times
 
-_FULL = 1 - ROUNDING  # a queue at exactly full load grows without bound too
+_FULL = 1 - ROUNDING  # a queue at exactly full load grows without bound too, unless it is paced
 _THROTTLINGS = 100  # passes in which overloaded nodes cut the flow to those after them
 
 
@@ -39,6 +39,7 @@ def stability(network: Network, start: float, end: float, choices: np.ndarray | 
     """
     lanes = network.lanes
     arrival, capacity, is_steady = _rates(network, start, end)
+    capacity = capacity * (1 + 2 * ROUNDING * _is_paced(network))
     shape, source = arrival.shape, lanes.source
     impatient = np.array([[name in jobs.patience for name in network.names] for jobs in network.classes.values()])
     bounded = np.array([station.places < np.inf for station in network.stations.values()])
@@ -74,8 +75,11 @@ def _rates(network: Network, start: float, end: float) -> tuple[np.ndarray, np.n
         speed = speed if change.service is None else change.service / network.service
 
     def lasting(value: Any) -> float:
+        if isinstance(value, Times):
+            steps.append(value.end)
+            return 1 / value.mean if value.end >= end else 0
         if not isinstance(value, Schedule):
-            return value if isinstance(value, int | float) else 1 / mean_of(value)
+            return value
         steps.extend(() if value.period else value.times)
         return value.lasting(np.nextafter(end, 0))
 
@@ -85,6 +89,23 @@ def _rates(network: Network, start: float, end: float) -> tuple[np.ndarray, np.n
         given = [jobs.arrival or {} for jobs in network.classes.values()]
         arrival = np.array([[lasting(rates.get(name, 0)) for name in network.names] for rates in given], dtype=float)
     return arrival, servers * speed * availability, not any(start < step < end for step in steps)
+
+
+def _is_paced(network: Network) -> np.ndarray:
+    """Find the nodes at which chance has no part in how much work comes, nor in how fast it is done."""
+    if not network.classes:
+        return np.zeros(network.nodes, bool)
+
+    def is_random(times: Any) -> list[bool]:
+        given = [(times or {}).get(name, 0) for name in network.names]
+        return [time.is_random if isinstance(time, Times) else bool(time) for time in given]
+
+    lanes, routing = network.lanes, network.lanes.routing
+    by_chance: np.ndarray = np.ravel([is_random(jobs.arrival) for jobs in network.classes.values()])
+    by_chance[routing.indices[(routing.data > 0) & (routing.data < _FULL)]] = True
+    by_chance = (accumulate(routing.T, by_chance.astype(float)) > ROUNDING).reshape(lanes.arrival.shape)
+    by_chance |= [is_random(jobs.service) for jobs in network.classes.values()]
+    return ~by_chance.any(axis=0) & (network.failure == 0)
 
 
 def _load(flows: np.ndarray, work: np.ndarray, capacity: np.ndarray) -> np.ndarray:

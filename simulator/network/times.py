@@ -66,12 +66,23 @@ class Times:
     """A distribution or a trace, as a table that compiled code can draw from.
 
     The table of ``"quantiles"`` is described above. That of ``"atoms"`` has the chance of anything less than each
-    value, and then the values. A ``"trace"`` is its own table.
+    value, and then the values. A ``"trace"`` is its own table, and `mean` is that of its finite times.
     """
 
     kind: str
     mean: float
     table: bytes = field(repr=False)
+
+    @property
+    def is_random(self) -> bool:
+        """Whether chance has a part in it. A single atom takes two entries of the table."""
+        return self.kind != "trace" and len(np.frombuffer(self.table)) > 2
+
+    @property
+    def end(self) -> float:
+        """As gaps between arrivals: when the last job comes, if the trace ends with an infinite gap."""
+        table = np.frombuffer(self.table)
+        return float(table[:-1].sum()) if table[-1] == np.inf else np.inf
 
 
 Time = float | Times
@@ -83,12 +94,15 @@ def mean_of(time: Time) -> float:
     return time.mean if isinstance(time, Times) else 1 / time if time else np.inf
 
 
-def checked_time(what: str, given: Any, ends: str = "(]") -> Time:
-    """Read a rate, a frozen scipy distribution or an array to replay. With ``ends="[]"`` the rate may be 0."""
+def checked_time(what: str, given: Any, *, may_never_end: bool = False) -> Time:
+    """Read a rate, a frozen scipy distribution or an array to replay.
+
+    A time that may never end can have a rate of 0, or infinite entries.
+    """
     if isinstance(given, Times):
         return given
     if isinstance(given, numbers.Real):
-        return _checks.number(f"{what}, a rate,", given, 0, ends=ends)
+        return _checks.number(f"{what}, a rate,", given, 0, ends="[]" if may_never_end else "(]")
     if hasattr(given, "ppf") and not callable(given):
         return _tabulated(what, given)
     if hasattr(given, "ppf") and not given.numargs:  # such as `rv_histogram`, which has nothing to freeze
@@ -102,9 +116,14 @@ def checked_time(what: str, given: Any, ends: str = "(]") -> Time:
             f"{what} must be a rate, a frozen scipy distribution, or an array of 1 to {MAX_TRACE:,} times; "
             f"got {given!r:.80}"
         )
-    if (bad := np.flatnonzero(~(np.isfinite(trace) & (trace >= 0)))).size:
-        raise ValueError(f"{what}: times must be finite and 0 or more, but entry {bad[0]} is {trace[bad[0]]}")
-    return Times("trace", float(trace.mean()), trace.tobytes())
+    if (bad := np.flatnonzero(~((np.isfinite(trace) | may_never_end) & (trace >= 0)))).size:
+        rule = "0 or more" if may_never_end else "finite and 0 or more"
+        raise ValueError(f"{what}: times must be {rule}, but entry {bad[0]} is {trace[bad[0]]}")
+    finite = trace[np.isfinite(trace)]
+    # A batch at time 0 and then no more has no rate to speak of.
+    return Times(
+        "trace", float(finite.mean()) if finite.any() or len(finite) == len(trace) else np.inf, trace.tobytes()
+    )
 
 
 def _tabulated(what: str, distribution: Any) -> Times:
@@ -122,8 +141,11 @@ def _tabulated(what: str, distribution: Any) -> Times:
         listed = getattr(distribution.dist, "xk", None)
         if listed is None and most - least >= MAX_TRACE:
             raise ValueError(f"{what}: the distribution has more than {MAX_TRACE:,} values; use a continuous one")
-        values = np.arange(least, most + 1) if listed is None else listed - listed[0] + distribution.support()[0]
-        chances = distribution.pmf(values) if listed is None else distribution.dist.pk
+        if listed is None:  # `pmf` is 0 at a value that a shift has left a rounding error off its lattice
+            values = least + np.arange(round(most - least) + 1)
+            chances = np.diff(distribution.cdf(values + 0.5), prepend=0)
+        else:
+            values, chances = listed - listed[0] + distribution.support()[0], distribution.dist.pk
         return Times("atoms", float(chances @ values), np.append(np.cumsum(chances) - chances, values).tobytes())
     lower = 1 / (1 + np.exp(-np.linspace(-LOG_ODDS, LOG_ODDS, QUANTILES)[: QUANTILES // 2]))
     quantiles = np.append(distribution.ppf(lower), distribution.isf(lower[::-1]))

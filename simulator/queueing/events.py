@@ -31,6 +31,12 @@ def times_in(tree: np.ndarray) -> np.ndarray:
     return tree[len(tree) // 2 :, 0].copy().view(np.float64)
 
 
+def widened(tree: np.ndarray, slots: int) -> np.ndarray:
+    """Copy a calendar into one with at least so many slots."""
+    times = times_in(tree)
+    return calendar_of(np.pad(times, (0, max(slots - len(times), 0)), constant_values=np.inf))
+
+
 @inline
 def earliest(tree: np.ndarray) -> tuple[float, int]:
     """Return the time and the slot of the next event; the time is infinite if there is none."""

@@ -9,12 +9,17 @@ import numpy as np
 
 from simulator._jit import inline, jit
 from simulator._records import NONE
+from simulator.queueing.instants import WIDTH
 
 
 @inline
 def goes_first(job: Any, other: Any) -> bool:
-    """Whether `job` is served before `other`."""
-    return job.priority < other.priority or (job.priority == other.priority and job.rank < other.rank)
+    """Whether `job` is served before `other`. Of two that share servers and end at one instant, the older does."""
+    if job.priority != other.priority:
+        return job.priority < other.priority
+    if abs(job.rank - other.rank) <= WIDTH * abs(job.rank):
+        return job.number < other.number
+    return job.rank < other.rank
 
 
 @inline

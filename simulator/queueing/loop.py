@@ -1,8 +1,4 @@
-"""The event loop.
-
-Of events at the same instant, changes of shift and of speed come first, then ends of service and of patience, and
-arrivals from outside last.
-"""
+"""The event loop. `instants` has the order of events that coincide."""
 
 import math
 
@@ -13,7 +9,7 @@ from simulator._random import keyed_uniform
 from simulator._records import NONE
 from simulator.learning.state import Learners
 from simulator.learning.steps import ASK, LEAVE, route
-from simulator.queueing import moves, plain, stations, tallies
+from simulator.queueing import instants, moves, plain, stations, tallies
 from simulator.queueing.alias import draw
 from simulator.queueing.events import earliest
 from simulator.queueing.sources import emit
@@ -31,19 +27,18 @@ def advance(system: System, features: Features | None, learners: Learners | None
     """
     clock = system.clock[0]
     for _ in range(events):
-        due, slot = earliest(system.calendar)
-        next_arrival, source = earliest(system.arrivals)
-        now = clock.now = min(due, next_arrival, until)
-        if min(due, next_arrival) > until:
+        now, slot, is_new = _next_event(system, features, until)
+        clock.now = min(now, until)
+        if now > until:
             return REACHED
         if features is not None and 0 < len(features.visits) <= clock.visits_kept + 2 * len(system.jobs):
             return OUT_OF_VISITS
 
-        is_new, target = next_arrival < due, LEAVE
+        target = LEAVE
         if is_new:
             if clock.free_job == NONE:
                 return OUT_OF_JOBS
-            job, target = emit(system, source, now)
+            job, target = emit(system, slot, now)
         else:
             job = _job_in(system, features, slot)
             if job != NONE and math.isnan(system.jobs[job].queued):  # or else its patience has run out
@@ -60,6 +55,16 @@ def advance(system: System, features: Features | None, learners: Learners | None
             if clock.deadlocked >= 0:
                 return DEADLOCKED
     return PAUSED
+
+
+@inline
+def _next_event(system: System, features: Features | None, until: float) -> tuple[float, int, bool]:
+    """Return the next event's time, its slot, and whether that is a source's."""
+    if features is not None and system.clock[0].has_ties:
+        return instants.next_event(system, features, until)
+    due, slot = earliest(system.calendar)
+    arrival, source = earliest(system.arrivals)
+    return (arrival, source, True) if arrival < due else (due, slot, False)
 
 
 @inline

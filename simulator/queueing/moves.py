@@ -46,7 +46,7 @@ def end_service(system: System, features: Features, number: int, target: int, no
         return True
     node = system.lanes[bound_for].node
     ahead = features.stations[node]
-    if node == lane.node or ahead.loses or stations.has_place(system, features, node):
+    if node == lane.node or ahead.loses or stations.lets_in(system, features, bound_for):
         return True
     extra.target, extra.next_blocked = bound_for, NONE
     features.lanes[job.lane].blocked += 1
@@ -61,11 +61,20 @@ def end_service(system: System, features: Features, number: int, target: int, no
 
 @inline
 def _unblock(system: System, features: Features, node: int, now: float) -> tuple[int, int]:
-    """Free the job that has waited longest for a place at `node`, and return it with its target."""
+    """Free the job that has waited longest of those that `node` now lets in. Return it, or NONE, with its target."""
     ahead = features.stations[node]
-    number = ahead.first_blocked
+    before, number = np.uint32(NONE), ahead.first_blocked
+    while number != NONE and not stations.lets_in(system, features, features.jobs[number].target):
+        before, number = number, features.jobs[number].next_blocked if ahead.preempts else np.uint32(NONE)
+    if number == NONE:
+        return number, LEAVE
     job, extra = system.jobs[number], features.jobs[number]
-    ahead.first_blocked = extra.next_blocked
+    if before == NONE:
+        ahead.first_blocked = extra.next_blocked
+    else:
+        features.jobs[before].next_blocked = extra.next_blocked
+    if ahead.last_blocked == number:
+        ahead.last_blocked = before
     stations.touch(system, features, system.lanes[job.lane].node, now)
     tallies.integrate(system, features, job.lane, now)
     features.lanes[job.lane].blocked -= 1
@@ -109,7 +118,7 @@ def _send(
                 tallies.enter(system, job, target, now)
             begin_visit(system, job, target)  # also if it is lost, so that a trace stays in step with its jobs
             node = system.lanes[target].node
-            fits = node == origin or stations.has_place(system, features, node)
+            fits = node == origin or stations.lets_in(system, features, target)
             fits |= is_new and features.lanes[target].home >= 0
             if len(features.visits):
                 _record(system, features, number, fits, now)
@@ -144,13 +153,13 @@ def move(
         if number != NONE:
             _send(system, features, learners, number, target, now, is_new)
         if not clock.unsettled:
+            clock.is_seating = False
             return
         node = features.unsettled[clock.unsettled - 1]
-        station, number, is_new = features.stations[node], NONE, False
+        station, is_new = features.stations[node], False
         stations.settle(system, features, learners, node, now)
-        if station.first_blocked != NONE and stations.has_place(system, features, node):
-            number, target = _unblock(system, features, node, now)
-        else:
+        number, target = _unblock(system, features, node, now)
+        if number == NONE:
             station.is_unsettled = False
             clock.unsettled -= 1
             if station.blocked and station.first_blocked != NONE and _is_deadlocked(system, features, node):
@@ -168,7 +177,7 @@ def _is_deadlocked(system: System, features: Features, node: int) -> bool:
         node = features.frontier[size]
         queue, station = system.queues[node], features.stations[node]
         is_stuck = 0 < station.blocked == queue.busy and station.most_to_come <= queue.servers
-        if not is_stuck or station.impatient or stations.has_place(system, features, node):
+        if not is_stuck or station.impatient or station.is_unseated or stations.has_place(system, features, node):
             return False
         number = station.serving
         while number != NONE:

@@ -7,6 +7,8 @@ import numpy as np
 from simulator._random import new_state
 from simulator.learning.steps import LEAVE
 from simulator.network.arrays import DISTRIBUTIONS
+from simulator.network.graph import topological_order
+from simulator.network.lanes import Lanes, rework_arcs
 from simulator.network.model import Network
 from simulator.network.parts import DISCIPLINES
 from simulator.network.times import Schedule, Times, mean_of
@@ -22,7 +24,15 @@ _TABLES = {"quantiles": state.QUANTILES, "atoms": state.ATOMS, "trace": state.TR
 
 def needs_features(network: Network) -> bool:
     """Whether there is more to it than plain first-come, first-served queues."""
-    return bool(network.classes or network.failure.any() or any(c.service is not None for c in network.changes))
+    changes_speed = any(change.service is not None for change in network.changes)
+    return bool(network.classes or network.failure.any() or changes_speed or has_ties(network))
+
+
+def has_ties(network: Network) -> bool:
+    """Whether events whose order matters can fall at the same instant."""
+    given = [part or {} for jobs in network.classes.values() for part in (jobs.arrival, jobs.service, jobs.patience)]
+    is_discrete = any(isinstance(time, Times) and time.kind != "quantiles" for part in given for time in part.values())
+    return is_discrete or bool(network.arcs and np.any(network.distribution == "fixed"))
 
 
 def new_state_of(
@@ -32,6 +42,7 @@ def new_state_of(
     clock = np.zeros(1, state.CLOCK)
     clock["first_measured"], clock["past_end"] = np.searchsorted(ends, warmup, side="right"), len(ends)
     clock["first_bin"], clock["deadlocked"] = first_bin(ends[-1]), -1
+    clock["has_ties"], clock["instant_end"] = has_ties(network), -1
     queues = np.zeros(network.nodes, state.QUEUE)
     queues["pace"], queues["servers"] = 1 if network.classes else 1 / network.service, network.servers
     lanes, routes = _lanes(network)
@@ -45,7 +56,10 @@ def new_state_of(
         features, slots = None, np.zeros(network.servers.sum(), state.SLOT)
         slots["next"], queues["free_slot"] = np.arange(1, len(slots) + 1), np.cumsum(network.servers) - network.servers
         calendar = calendar_of(np.full(len(slots), np.inf))
-    streams = range(_FIRST_SOURCE_STREAM, _FIRST_SOURCE_STREAM + len(sources) + 1)
+    by_urgency = np.argsort(
+        [network.lanes.priority[lane // network.nodes] for _, lane, _ in entering] or [0], kind="stable"
+    )
+    sources, streams = sources[by_urgency], (_FIRST_SOURCE_STREAM + np.append(by_urgency, len(sources))).tolist()
     system = System(
         clock=clock,
         queues=queues,
@@ -144,6 +158,16 @@ def _described(time: float | Times | Schedule | None) -> tuple[int, float, float
     return state.NEVER if time is None else state.EXPONENTIAL, mean_of(time or 0), 0, np.zeros(0)
 
 
+def _upstream(network: Network) -> np.ndarray:
+    """Number the stations so that each comes after those to which it sends jobs, rework apart."""
+    merged = Lanes(network.arrival[None], 1 / network.service[None], network.routing, np.zeros(1), np.zeros(1))
+    onward = network.matrix(1.0 * ~rework_arcs(merged))
+    onward.eliminate_zeros()
+    order = topological_order(onward)
+    assert order is not None
+    return np.argsort(order[::-1])
+
+
 def _features(network: Network, seed: int) -> Features:
     stations = np.zeros(network.nodes, state.STATION)
     stations["room"], stations["share"], stations["service"] = np.inf, 1, 1 if network.classes else network.service
@@ -167,6 +191,8 @@ def _features(network: Network, seed: int) -> Features:
         state.BREAKDOWN: network.failure > 0,
         state.SHARED_END: stations["discipline"] == state.SHARING,
     }
+    if has_ties(network):
+        needed[state.SEATING], stations["upstream"] = np.ones(1, bool), _upstream(network)
     timers = np.array([(kind, node) for kind, at in needed.items() for node in np.flatnonzero(at)], state.TIMER)
     stations["shared_slot"][needed[state.SHARED_END]] = np.flatnonzero(timers["kind"] == state.SHARED_END)
 
@@ -183,6 +209,8 @@ def _features(network: Network, seed: int) -> Features:
         timers=timers,
         shifts=np.array(shifts, state.SHIFT_STEP),
         unsettled=np.zeros(network.nodes, np.uint32),
+        unseated=np.zeros(network.nodes, np.uint32),
+        agenda=calendar_of(np.full(len(timers), np.inf)),
         frontier=np.zeros(network.nodes, np.uint32),
         failure_random=new_state(seed, _FAILURE_STREAM),
         visits=np.zeros(0, state.VISIT),

@@ -10,7 +10,7 @@ from simulator.learning.state import new_learners
 from simulator.network.arrays import Change
 from simulator.network.graph import accumulate
 from simulator.network.model import Network
-from simulator.queueing import events, loop, router, setup, state, tallies
+from simulator.queueing import events, instants, loop, router, setup, state, tallies
 
 MAX_VISITS = 10_000_000
 _EVENTS_PER_CALL = 500_000  # Python gets a turn, and sees Ctrl-C, several times a second
@@ -125,10 +125,10 @@ class Simulation:
         jobs["entered"][size:] = jobs["queued"][size:] = np.nan
         self.system = self.system._replace(jobs=jobs)
         if self.features:
-            times = events.times_in(self.system.calendar)[: len(self.features.timers) + size]
-            times = np.pad(times, (0, len(self.features.timers) + len(jobs) - len(times)), constant_values=np.inf)
-            self.system = self.system._replace(calendar=events.calendar_of(times))
-            self.features = self.features._replace(jobs=_lengthened(self.features.jobs, len(jobs)))
+            slots = len(self.features.timers) + len(jobs)
+            self.system = self.system._replace(calendar=events.widened(self.system.calendar, slots))
+            agenda = events.widened(self.features.agenda, slots)
+            self.features = self.features._replace(jobs=_lengthened(self.features.jobs, len(jobs)), agenda=agenda)
 
     def _add_hops(self) -> None:
         assert self.learners
@@ -170,6 +170,8 @@ def _lengthened(array: np.ndarray, size: int) -> np.ndarray:
 def _check_clock(network: Network, until: float) -> None:
     """One node may take no time at all, as a dispatcher does, but not a job's whole way."""
     lanes, shortest = network.lanes, np.spacing(until) / _COARSEST_TICK
+    if setup.has_ties(network):
+        shortest = max(shortest, 2 * instants.WIDTH * until)  # a service must end at a later instant than it began
     service, entering = lanes.service.ravel(), lanes.arrival.ravel() > 0
     for change in (change for change in network.changes if change.at < until):
         service = service if change.service is None else np.minimum(service, 1 / np.maximum(change.service, 1e-100))
@@ -180,7 +182,8 @@ def _check_clock(network: Network, until: float) -> None:
             name = network.names[int(ways.argmin()) % network.nodes]
             raise ValueError(
                 f"jobs that enter at {name!r} are served in {ways.min():.3g}, "
-                f"but by until={until:g} the clock moves in steps of {np.spacing(until):.3g}; shorten the run"
+                f"but by until={until:g} the clock moves in steps too coarse for times under {shortest:.3g}; "
+                "shorten the run"
             )
 
 

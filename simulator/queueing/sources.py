@@ -33,8 +33,12 @@ def emit(system: System, number: int, now: float) -> tuple[int, int]:
     elif time.kind == state.STEPS:
         source.expected -= math.log(keyed_uniform(key, state.FOR_WORK))
         due = max(_when_promised(time, system.table, source.expected), now)
-    else:
-        due = now + duration(system, source.time, key, state.FOR_WORK)
+    elif time.kind == state.EXPONENTIAL:
+        due = now - time.mean * math.log(keyed_uniform(key, state.FOR_WORK))
+    else:  # a compensated sum (Kahan 1965), so that the millionth gap of 0.1 still ends at 100,000
+        gap = _other_time(time, system.table, system.random[-1], key, state.FOR_WORK) + source.rounding
+        due = max(source.due + gap, source.due)
+        source.due, source.rounding = due, gap - (due - source.due)
     schedule(system.arrivals, number, due)
     return job, lane  # type: ignore[return-value]
 

@@ -13,7 +13,7 @@ from simulator._records import record
 EXPONENTIAL, FIXED_TIME, GAMMA, LOGNORMAL, QUANTILES, ATOMS, TRACE, STEPS, NEVER = range(9)
 FIFO, LIFO, RANDOM, SHARING = range(4)
 SERVED, ABANDONED, LOST, UNFINISHED = range(4)
-BREAKDOWN, SHIFT, SHARED_END, NEW_SPEED = range(4)
+BREAKDOWN, SHIFT, SHARED_END, NEW_SPEED, SEATING = range(5)
 ENDLESS = 1e100  # stands for infinite servers in the tallies, where infinity times no time would be NaN
 
 # Each visit has its own key, and each use of chance its own position in that key's stream. A job that another setting
@@ -32,6 +32,10 @@ CLOCK = record(
     unsettled="u4",  # the number of nodes that await `stations.settle`
     deadlocked="i4",  # a node, or −1
     searches="i8",  # for a deadlock
+    has_ties="?",  # events can fall at the same instant
+    is_seating="?",  # the present event gives out the servers at the end of one
+    unseated="u4",  # the number of nodes that await it
+    instant_end="f8",
 )
 QUEUE = record(
     pace="f8",  # time for a unit of work; infinite while the node is down
@@ -75,6 +79,8 @@ SOURCE = record(
     remaining="i8",  # of a closed class's jobs; negative for an open one
     is_started="?",  # otherwise its next event only draws the time to its first job
     expected="f8",  # how many jobs a schedule has promised by the pending one
+    due="f8",  # the sum of the gaps so far, and
+    rounding="f8",  # what it lacks
 )
 SLOT = record(job="u4", next="u4")  # a server, without features
 JOB = record(
@@ -98,6 +104,8 @@ STATION = record(
     preempts="?",
     failed="?",
     is_unsettled="?",
+    is_unseated="?",
+    upstream="u4",  # its place in an order of the stations from the last to the first
     service="f8",  # the speed while it is up
     failure="f8",
     repair="f8",
@@ -178,6 +186,8 @@ class Features(NamedTuple):
     timers: Any  # TIMER: the calendar's first slots
     shifts: Any  # SHIFT_STEP
     unsettled: np.ndarray  # (nodes,): a stack
+    unseated: np.ndarray  # (nodes,): another
+    agenda: np.ndarray  # the calendar's slots, by the rank of their events within the present instant
     frontier: np.ndarray  # (nodes,): of the search for a deadlock
     failure_random: np.ndarray
     visits: Any  # VISIT; empty unless they are recorded

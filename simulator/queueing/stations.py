@@ -34,6 +34,24 @@ def has_place(system: System, features: Features, node: int) -> bool:
 
 
 @inline
+def lets_in(system: System, features: Features, lane: int) -> bool:
+    """Whether a job may join `lane`: into a free place, or by taking the server of a less urgent job.
+
+    The job that it interrupts stays to resume, though that is one more than the room allows.
+    """
+    node = system.lanes[lane].node
+    if has_place(system, features, node):
+        return True
+    if not features.stations[node].preempts:
+        return False
+    ahead = 0
+    for other in range(node, len(system.lanes), len(system.queues)):
+        gives_way = features.lanes[other].priority > features.lanes[lane].priority
+        ahead += features.lanes[other].blocked if gives_way else system.lanes[other].inside
+    return ahead < system.queues[node].servers
+
+
+@inline
 def touch(system: System, features: Features, node: int, now: float) -> None:
     """Bring a station's tallies up to date before it changes, and have it settled afterwards."""
     station, clock = features.stations[node], system.clock[0]
@@ -72,7 +90,8 @@ def admit(system: System, features: Features, learners: Learners | None, number:
         patience = len(system.lanes) + job.lane
         if system.times[patience].kind != state.NEVER:
             deadline = now + duration(system, patience, job.key, state.FOR_PATIENCE)
-            if queue.inside > queue.servers or queue.busy >= queue.servers:
+            may_wait = queue.inside > queue.servers or queue.busy >= queue.servers or system.clock[0].has_ties
+            if may_wait and deadline < np.inf:
                 extra.may_abandon = True
                 station.impatient += 1
                 schedule(system.calendar, slot_of(features, number), deadline)
@@ -128,6 +147,14 @@ def settle(system: System, features: Features, learners: Learners | None, node: 
     if station.discipline == state.SHARING:
         _share_out(system, features, node, now)
         return
+    clock = system.clock[0]
+    # Others may yet come at this instant. A job that is blocked upstream is not one of them, and cannot wait for them.
+    if clock.has_ties and not clock.is_seating and queue.head != NONE and station.first_blocked == NONE:
+        if not station.is_unseated:
+            station.is_unseated, features.unseated[clock.unseated] = True, node
+            clock.unseated += 1
+            schedule(system.calendar, len(features.timers) - 1, now)
+        return
     while queue.head != NONE:
         number = queue.head
         if queue.busy >= queue.servers and not (station.preempts and _preempt(system, features, node, now)):
@@ -147,7 +174,9 @@ def _preempt(system: System, features: Features, node: int, now: float) -> bool:
     queue, station = system.queues[node], features.stations[node]
     first, last, number = features.jobs[queue.head], queue.head, station.serving
     while number != NONE:
-        if features.jobs[number].target < 0 and lines.goes_first(features.jobs[last], features.jobs[number]):
+        is_done = scheduled(system.calendar, slot_of(features, number)) <= system.clock[0].instant_end
+        is_working = features.jobs[number].target < 0 and not is_done
+        if is_working and lines.goes_first(features.jobs[last], features.jobs[number]):
             last = number
         number = system.jobs[number].next
     is_by_chance = station.discipline == state.RANDOM and first.priority == features.jobs[last].priority
@@ -190,8 +219,15 @@ def _end_of(work: float, pace: float, now: float) -> float:
 
 @inline
 def ring(system: System, features: Features, slot: int, now: float) -> None:
-    """Handle a timer: a change of shift or of speed, a breakdown or a repair."""
-    timer = features.timers[slot]
+    """Handle a timer: a change of shift or of speed, a breakdown or a repair, or the seating that ends an instant."""
+    timer, clock = features.timers[slot], system.clock[0]
+    if timer.kind == state.SEATING:
+        for position in range(clock.unseated):
+            features.stations[features.unseated[position]].is_unseated = False
+            touch(system, features, features.unseated[position], now)
+        clock.unseated, clock.is_seating = 0, True
+        schedule(system.calendar, slot, np.inf)
+        return
     queue, station, due = system.queues[timer.node], features.stations[timer.node], np.inf
     touch(system, features, timer.node, now)
     if timer.kind == state.SHIFT:

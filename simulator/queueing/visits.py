@@ -6,7 +6,7 @@ import numpy as np
 
 from simulator.network import measures
 from simulator.network.model import Network
-from simulator.network.times import Schedule, mean_of
+from simulator.network.times import Schedule, Time, Times, mean_of
 from simulator.queueing.simulation import MAX_VISITS, Simulation
 
 if TYPE_CHECKING:
@@ -20,12 +20,18 @@ def check_size(network: Network, until: float) -> None:
     """Refuse at once where the outside arrivals alone are too many. Otherwise the run stops when it has too many."""
     steady = 0 if network.classes or network.changes else network.arrival.sum() * until
     given = [time for jobs in network.classes.values() for time in (jobs.arrival or {}).values()]
-    expected = steady + sum(t.accumulated(until) if isinstance(t, Schedule) else until / mean_of(t) for t in given)
+    expected = steady + sum(_arrivals_by(until, time) for time in given)
     if expected > _MARGIN * MAX_VISITS:
         raise ValueError(
             f"record=True keeps at most {MAX_VISITS:,} visits, and about {expected:.2g} jobs would arrive; "
             "record a shorter run"
         )
+
+
+def _arrivals_by(until: float, time: Time | Schedule) -> float:
+    if isinstance(time, Schedule):
+        return time.accumulated(until)
+    return min(until, time.end if isinstance(time, Times) else until) / mean_of(time)
 
 
 def so_far(simulation: Simulation) -> np.ndarray:

@@ -70,6 +70,9 @@ CALLS, IMPATIENT = desk(8 / 180, 1 / 180, servers=10), desk(8 / 180, 1 / 180, 1 
         (desk(0.4, stats.lognorm(0.5)), 1e5, {"wait": 0.4 * math.exp(0.5) / (2 - 0.8 * math.exp(0.125))}),
         (desk(0.3, stats.poisson(2)), 1e5, {"wait": 0.3 * 6 / 0.8}),
         (desk(0.3, stats.rv_discrete(values=([0.5, 3.5], [0.5, 0.5]))), 1e5, {"wait": 0.3 * 6.25 / 0.8}),
+        (desk(1, stats.geom(0.2, loc=0.1), servers=math.inf), 2e4, {"response_time": 5.1}),
+        (desk(1, stats.binom(9, 0.5, loc=1 / 3), servers=math.inf), 2e4, {"response_time": 4.5 + 1 / 3}),
+        (two_classes(preempt=True, room=0, servers=2), 2e5, {"high.lost": 0.045 / 1.345, "high.wait": 0}),  # Erlang B
         (desk([2.0], 1), 2e5, {"response_time": 1 / (1 - 0.203188)}),  # D/M/1, where σ = exp(2 (σ − 1))
         (desk(1, 2, failure=0.1, repair=0.4), 1e5, {"availability": 0.8, "utilisation": 0.5, "response_time": 3}),
     ],
@@ -265,6 +268,8 @@ def build(stations=("a", "b"), **jobs):
         (lambda: desk(1, stats.gamma), "frozen scipy distribution"),
         (lambda: desk(1, [1, np.nan]), "entry 1 is nan"),
         (lambda: desk(1, 0), "service at 'desk', a rate"),
+        (lambda: desk(1, [1, math.inf]), "must be finite"),
+        (lambda: desk([1, math.inf, 1], 1), "must come last"),
         (lambda: desk([0], 1), "clock would never move"),
         (lambda: Station(servers=Schedule({0: 1.5})), "whole number"),
         (lambda: Station(discipline="sharing", preempt=True), "nobody to pre-empt"),
