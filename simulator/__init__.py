@@ -3,7 +3,8 @@
 import importlib
 from typing import Any
 
-from simulator.learning.agents import Decision, LeastExpectedDelay, MarginalCost, Router, Sarsa, ShortestQueue
+from simulator.learning.agents import LeastExpectedDelay, MarginalCost, Sarsa, ShortestQueue
+from simulator.learning.custom import Decision, Feedback, Learner, Router
 from simulator.learning.policies import WPL, EpsilonGreedy
 from simulator.network.arrays import Change
 from simulator.network.erlang import erlang
@@ -25,7 +26,9 @@ __all__ = [
     "DeadlockError",
     "Decision",
     "EpsilonGreedy",
+    "Feedback",
     "JobClass",
+    "Learner",
     "LeastExpectedDelay",
     "MarginalCost",
     "Network",
@@ -57,11 +60,12 @@ _SUBMODULES = {
     "plot": "simulator.plot",
     "structure": "simulator.network.structure",
 }
+_ENVIRONMENTS = {"Env": "simulator.queueing.env", "AgentEnv": "simulator.queueing.agent_env"}  # each needs an extra
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Env":  # it needs Gymnasium
-        return importlib.import_module("simulator.queueing.env").Env
+    if name in _ENVIRONMENTS:
+        return getattr(importlib.import_module(_ENVIRONMENTS[name]), name)
     if name not in _SUBMODULES:
         raise AttributeError(f"module 'simulator' has no attribute {name!r}")
     return importlib.import_module(_SUBMODULES[name])

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite import binding
-from numba.extending import register_jitable
+from numba import extending
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,7 +34,12 @@ def inline(function: Function) -> Function:
 
     It has no reference counts to keep, so it must not allocate or return an array.
     """
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+    return cast(Function, extending.register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
+
+
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Define a function by the LLVM code that it stands for, as `numba.extending.intrinsic` does."""
+    return cast(Callable[..., Any], extending.intrinsic(definition))
 
 
 def kernel(function: Function) -> Function:

@@ -5,7 +5,7 @@ Results are over `time` and `node`, and NaN at nodes with nothing to choose, so 
 An agent never sees the reward of an arc that it did not take. Regret and the incentive to deviate estimate it by the
 mean reward of the jobs that did take that arc and finished in the same snapshot interval. If there were none, the
 arc's last mean stands in, and before its first job the agent's own mean. The best of several noisy means is too high,
-so short intervals inflate both measures.
+so short intervals inflate both measures. An arc that is closed would have gained nothing.
 """
 
 import numpy as np
@@ -16,9 +16,10 @@ from simulator.queueing.run import Run
 
 def distance_from_uniform(run: Run) -> xr.DataArray:
     """Return the L1 distance of each agent's policy at each snapshot from an even split (eq. 7.1), from 0 up to 2."""
-    network, policy = run.network, run.history["policy"].values
-    onward, even = network.forwarding[network.source], 1 / network.out_degree[network.source]
-    gaps = np.abs(np.divide(policy, onward, out=np.broadcast_to(even, policy.shape).copy(), where=onward > 0) - even)
+    policy, is_open, source = run.history["policy"].values, _is_open(run), run.network.with_all_arcs().source
+    onward, degree = (_by_agent(run, np.add, values)[:, source] for values in (policy, 1.0 * is_open))
+    even = is_open / np.maximum(degree, 1)
+    gaps = np.abs(np.divide(policy, onward, out=even.copy(), where=onward > 0) - even)
     return _label(run, _by_agent(run, np.add, gaps), "distance_from_uniform")
 
 
@@ -28,13 +29,13 @@ def expertness(run: Run) -> xr.Dataset:
     Returns
     -------
     xarray.Dataset
-        `normal` is Σr and `absolute` is Σ|r|. With Q the value of the agent's latest choice, `positive` is
-        Σ max(r − Q, 0) and `negative` is Σ max(Q − r, 0). ``.cumsum("time")`` gives the sums since the start.
+        `normal` is Σr and `absolute` is Σ|r|. `positive` is Σ max(r − Q, 0) and `negative` is Σ max(Q − r, 0), where
+        Q is the value of a `Sarsa` agent's latest choice, or any other agent's recent mean reward.
+        ``.cumsum("time")`` gives the sums since the start.
     """
-    total = _by_agent(run, np.add, _rewards(run)[0])
     sums = {
-        "normal": total,
-        "absolute": np.abs(total),  # a reward is minus a time, so all have one sign
+        "normal": _by_agent(run, np.add, _rewards(run)[0]),
+        "absolute": run.history["reward_absolute"].values,
         "positive": run.history["reward_above"].values,
         "negative": run.history["reward_below"].values,
     }
@@ -58,7 +59,7 @@ def incentive_to_deviate(run: Run) -> xr.DataArray:
 
 def _rewards(run: Run) -> tuple[np.ndarray, np.ndarray]:
     if "reward" not in run.history:
-        raise ValueError(f"only learning agents get rewards, and this run had {run.agents!r}; simulate with Sarsa()")
+        raise ValueError(f"only learning agents get rewards, and this run had {run.agents!r}; use Sarsa or a Learner")
     return run.history["reward"].values, run.history["rewarded"].values
 
 
@@ -69,14 +70,19 @@ def _gains(run: Run) -> tuple[np.ndarray, np.ndarray]:
     for row in range(1, len(means)):
         means[row] = np.where(counts[row] > 0, means[row], means[row - 1])
     earned, jobs = _by_agent(run, np.add, sums), _by_agent(run, np.add, counts)
-    source = run.network.source
-    return np.nan_to_num(jobs[:, source] * means - earned[:, source]), jobs
+    source = run.network.with_all_arcs().source
+    return np.where(_is_open(run), np.nan_to_num(jobs[:, source] * means - earned[:, source]), 0), jobs
+
+
+def _is_open(run: Run) -> np.ndarray:
+    return run.history["open"].values if "open" in run.history else np.ones(run.history["policy"].shape, bool)
 
 
 def _by_agent(run: Run, reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
     """Reduce (time, arc) to (time, node) over the arcs that leave each node."""
-    result, senders = np.zeros((len(values), run.network.nodes)), run.network.out_degree > 0
-    result[:, senders] = reduction.reduceat(values, run.network.first_arc[:-1][senders], axis=1)
+    network = run.network.with_all_arcs()
+    result, senders = np.zeros((len(values), network.nodes)), network.out_degree > 0
+    result[:, senders] = reduction.reduceat(values, network.first_arc[:-1][senders], axis=1)
     return result
 
 
@@ -86,4 +92,5 @@ def _per_job(total: np.ndarray, jobs: np.ndarray) -> np.ndarray:
 
 def _label(run: Run, values: np.ndarray, name: str) -> xr.DataArray:
     coordinates = {dimension: run.history[dimension] for dimension in ("time", "node")}
-    return xr.DataArray(np.where(run.network.out_degree > 1, values, np.nan), coordinates, ("time", "node"), name)
+    has_choice = _by_agent(run, np.add, 1.0 * _is_open(run)) > 1
+    return xr.DataArray(np.where(has_choice, values, np.nan), coordinates, ("time", "node"), name)

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any
 
 from simulator import _checks
-from simulator.learning.policies import WPL, Policy
+from simulator.learning.custom import (
+    Decision,
+    Feedback,
+    Learner,
+    Router,
+    check_function,
+    checked_numbers,
+    checked_parameters,
+)
+from simulator.learning.policies import WPL, EpsilonGreedy
 
 SIGNALS = ("wait", "queue", "utilisation", "next_wait", "next_queue", "next_utilisation")
 
@@ -24,13 +31,18 @@ class Sarsa:
         Weight of the agent's next choice in the value of this one.
     momentum : float
         Share of a net's last change that is added to the next.
-    policy : EpsilonGreedy or WPL
+    policy : EpsilonGreedy, WPL or callable
+        Your own is ``policy(values, chances, parameters)``. It updates `chances`, which hold what it left there last
+        time, from the `values` of the open arcs, which are in units of the agent's usual time downstream.
+    reward : callable, optional
+        ``reward(feedback)`` takes a `Feedback` and returns a number in units of time. By default ``feedback.reward``.
     shared : bool
         Keep one net at each destination, trained by all who send there, instead of one on each arc.
-    signals : sequence of str
+    signals : sequence of str or callable
         The nets' inputs: a node's recent ``"wait"``, the jobs now in its ``"queue"``, or its recent
         ``"utilisation"``. They describe the deciding node, or with ``"next_"`` in front the arc's destination.
-        A shared net always sees its destination.
+        A shared net always sees its destination. Your own is ``signal(decision, option)``, which takes a `Decision`
+        and one of its `options`, and returns a number of about −1 to 1.
     hidden : int
         Hidden units in each net.
     error_threshold, error_window : float, int
@@ -38,37 +50,49 @@ class Sarsa:
         Errors are measured in units of the time that jobs take downstream under the starting routing.
     training_window : int
         Each reward trains a net on so many of its latest examples, oldest first, with `alpha` shared among them.
+    parameters : sequence of float
+        Settings that your own functions can read. Other values need no new compilation.
+    memory : array_like, optional
+        An earlier `Run.memory` to start from. It must be of the same arcs, with as many signals and hidden units.
     """
 
     alpha: float = 0.1
     discount: float = 0.5
     momentum: float = 0.1
-    policy: Policy = field(default_factory=WPL)
+    policy: EpsilonGreedy | WPL | Callable[..., None] = field(default_factory=WPL)
+    reward: Callable[[Feedback], float] | None = None
     shared: bool = False
-    signals: Sequence[str] = ("wait",)
+    signals: Sequence[str | Callable[[Decision, int], float]] = ("wait",)
     hidden: int = 8
     error_threshold: float = 0.0
     error_window: int = 100
     training_window: int = 1
+    parameters: Sequence[float] = ()
+    memory: Any = None
 
     def __post_init__(self) -> None:
         _checks.number("alpha", self.alpha, 0, 1)
         _checks.number("discount", self.discount, 0, 1, ends="[)")
         _checks.number("momentum", self.momentum, 0, 1, ends="[)")
         _checks.number("error_threshold", self.error_threshold, 0)
-        if not isinstance(self.policy, Policy):
-            raise ValueError(f"policy must be a policy object, got {self.policy!r}; pass WPL() or EpsilonGreedy()")
-        if type(self.policy).__module__ != Policy.__module__ or type(self.policy) is Policy:
-            raise ValueError(
-                f"the compiled loop has no rule for {type(self.policy).__name__}; add the policy to "
-                "simulator/learning/policies.py, or write your own routing as a Router"
-            )
+        if type(self.policy) not in (EpsilonGreedy, WPL):
+            check_function("policy", self.policy, "WPL(), EpsilonGreedy() or a function")
+        if self.reward is not None:
+            check_function("reward", self.reward, "a function that takes a Feedback")
+        if self.memory is not None:
+            object.__setattr__(self, "memory", checked_numbers("memory", self.memory, [2], "an earlier run.memory"))
+        object.__setattr__(self, "parameters", checked_parameters(self.parameters))
         if self.shared not in (True, False):
             raise ValueError(f"shared must be True or False, got {self.shared!r}; pass one of those")
-        signals = [self.signals] if isinstance(self.signals, str) else list(self.signals)
+        signals = [self.signals] if isinstance(self.signals, str) or callable(self.signals) else list(self.signals)
         if not signals:
             raise ValueError(f"a net needs at least one signal, got none; choose from {', '.join(map(repr, SIGNALS))}")
-        object.__setattr__(self, "signals", tuple(_checks.choice("signal", name, SIGNALS) for name in signals))
+        for signal in signals:
+            if callable(signal):
+                check_function("a signal", signal, "a name or a function")
+            else:
+                _checks.choice("signal", signal, SIGNALS)
+        object.__setattr__(self, "signals", tuple(signals))
         object.__setattr__(self, "hidden", _checks.whole("hidden", self.hidden, 1, 1024))
         object.__setattr__(self, "error_window", _checks.whole("error_window", self.error_window, 1, 10_000))
         object.__setattr__(self, "training_window", _checks.whole("training_window", self.training_window, 1, 1000))
@@ -106,56 +130,11 @@ class MarginalCost:
         _checks.number("memory", self.memory, 1)
 
 
-class Decision(NamedTuple):
-    """What a `Router` is told. Stations and classes are numbered in the network's order.
-
-    Attributes
-    ----------
-    station, job_class : int
-        Where the job has just been served, and what it is.
-    options : ndarray of int
-        The stations to which it may go.
-    jobs, servers : ndarray, shape (nodes,)
-        The jobs at each station, and the servers on shift.
-    chance : float
-        A random number in (0, 1).
-    memory : ndarray
-        The router's own, which lasts for the run.
-    """
-
-    time: float
-    station: int
-    job_class: int
-    options: np.ndarray
-    jobs: np.ndarray
-    servers: np.ndarray
-    chance: float
-    memory: np.ndarray
-
-
 @dataclass(frozen=True)
-class Router:
-    """Your own routing, as a function that numba compiles.
+class External:
+    """The agents of an environment, for whose every choice the run waits."""
 
-    Parameters
-    ----------
-    function : callable
-        Takes a `Decision` and returns one of its `options`.
-    memory : sequence of float
-        What `Decision.memory` holds when a run starts: parameters, or room to count and learn in.
-
-    Examples
-    --------
-    >>> fewest = Router(lambda decision: decision.options[decision.jobs[decision.options].argmin()])
-    """
-
-    function: Callable[[Decision], int]
-    memory: Sequence[float] = ()
-
-    def __post_init__(self) -> None:
-        if not callable(self.function):
-            raise ValueError(f"a Router needs a function, got {self.function!r}; pass one that takes a Decision")
-        object.__setattr__(self, "memory", tuple(map(float, self.memory)))
+    is_rewarded: bool
 
 
-Agents = Sarsa | ShortestQueue | LeastExpectedDelay | MarginalCost | Router
+Agents = Sarsa | ShortestQueue | LeastExpectedDelay | MarginalCost | Router | Learner | External

@@ -9,14 +9,16 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from simulator import _checks
+from simulator.network import graph
 
 DISTRIBUTIONS = ("exponential", "fixed", "gamma", "lognormal")
 MAX_SERVERS = 10_000_000
+ROUNDING = 1e-9  # a row of routing this close to 1 is taken to sum to 1
 
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """New rates from time `at` on: a shift in load, a slowdown, or a planned breakdown or repair.
+    """New rates or arcs from time `at` on: a shift in load, a planned breakdown, or a station that joins or leaves.
 
     Parameters
     ----------
@@ -25,12 +27,22 @@ class Change:
     arrival, service : float or array_like, shape (nodes,), optional
         The new rates; what is left out stays as it was. A service rate of 0 stops the node until a later change.
         Jobs in service keep the work already done.
+    routing : array_like or sparse array, shape (nodes, nodes), optional
+        The whole new routing, as for `Network`. Arcs that it lacks close, to agents too. Jobs stay where they are, and
+        go on by the routing in force when their service ends.
     """
 
     at: float
     _: KW_ONLY
     arrival: Any = None
     service: Any = None
+    routing: Any = None
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        """All that a checked change holds; None for what it leaves out."""
+        arcs = () if self.routing is None else (self.routing.indptr, self.routing.indices, self.routing.data)
+        return self.arrival, self.service, *arcs
 
 
 def refuse(bad: np.ndarray, names: Sequence[Hashable], values: np.ndarray, what: str, rule: str, way: str) -> None:
@@ -97,6 +109,43 @@ def checked_distributions(values: str | Sequence[str], names: Sequence[Hashable]
     return kinds.astype(np.array(DISTRIBUTIONS).dtype)
 
 
+def forwarding_of(routing: sparse.csr_array) -> np.ndarray:
+    """Return the chance that a job goes on from each row's node rather than leaving."""
+    rows = routing.shape[0]
+    total = np.bincount(np.repeat(np.arange(rows), np.diff(routing.indptr)), routing.data, rows)
+    return np.where(np.abs(total - 1) <= ROUNDING, 1.0, total)
+
+
+def check_routing(routing: sparse.csr_array, names: Sequence[Hashable]) -> None:
+    if (bad := np.flatnonzero(~(routing.data >= 0))).size:
+        source, target = (names[ends[bad[0]]] for ends in routing.tocoo().coords)
+        raise ValueError(
+            f"routing from node {source!r} to node {target!r}: a probability must be 0 or more, "
+            f"got {routing.data[bad[0]]}; correct that entry"
+        )
+    forwarding = forwarding_of(routing)
+    refuse(forwarding > 1, names, forwarding, "routing row", "must sum to at most 1", "scale the row down")
+    if (node := graph.trapped_node(routing, forwarding < 1)) is not None:
+        raise ValueError(
+            f"node {names[node]!r} is on a loop that jobs can never leave; "
+            "make a routing row of the loop sum to less than 1, or add an arc out of it"
+        )
+
+
+def _changed_routing(given: Any, at: float, names: Sequence[Hashable]) -> sparse.csr_array:
+    try:
+        routing = square_matrix(given)
+        if routing.shape[0] != len(names):
+            raise ValueError(
+                f"routing has shape {routing.shape} for {len(names)} nodes; a station that joins later must be in the "
+                "network from the start, with no arcs into it"
+            )
+        check_routing(routing, names)
+    except ValueError as error:
+        raise ValueError(f"in the change at time {at:g}, {error}") from None
+    return routing
+
+
 def checked_changes(changes: Iterable[Change], names: Sequence[Hashable]) -> tuple[Change, ...]:
     checked = []
     for change in [changes] if isinstance(changes, Change) else changes:
@@ -108,5 +157,6 @@ def checked_changes(changes: Iterable[Change], names: Sequence[Hashable]) -> tup
             for kind, values in (("arrival", change.arrival), ("service", change.service))
             if values is not None
         }
-        checked.append(Change(at, **rates))
+        routing = None if change.routing is None else _changed_routing(change.routing, at, names)
+        checked.append(Change(at, **rates, routing=routing))
     return tuple(sorted(checked, key=lambda change: change.at))

@@ -132,7 +132,7 @@ def require_exponential(network: Network, caller: str) -> None:
         )
     if network.changes:
         raise ValueError(
-            f"{caller} needs constant rates, but they change at time {network.changes[0].at:g}; "
+            f"{caller} needs constant rates and routing, but they change at time {network.changes[0].at:g}; "
             "pass network.at(time), or use simulate"
         )
     if (other := np.flatnonzero(network.distribution != "exponential")).size:

@@ -1,7 +1,5 @@
 """Order and linear systems on sparse directed graphs, in near-linear time."""
 
-from graphlib import CycleError, TopologicalSorter
-
 import numpy as np
 from scipy import sparse
 
@@ -9,11 +7,14 @@ from scipy import sparse
 def topological_order(matrix: sparse.csr_array) -> np.ndarray | None:
     """Order the nodes so that every stored entry (i, j) has i before j; None if there is a cycle."""
     first, targets = matrix.indptr.tolist(), matrix.indices.tolist()
-    successors = {node: targets[first[node] : first[node + 1]] for node in range(matrix.shape[0])}
-    try:
-        return np.array(list(TopologicalSorter(successors).static_order()), dtype=int)[::-1]
-    except CycleError:
-        return None
+    inward = np.bincount(matrix.indices, minlength=matrix.shape[0])
+    order, unplaced = np.flatnonzero(inward == 0).tolist(), inward.tolist()
+    for node in order:  # it grows as nodes lose their last arc from one that is unplaced (Kahn 1962)
+        for target in targets[first[node] : first[node + 1]]:
+            unplaced[target] -= 1
+            if not unplaced[target]:
+                order.append(target)
+    return np.array(order, dtype=int) if len(order) == matrix.shape[0] else None
 
 
 def node_on_cycle(matrix: sparse.csr_array) -> int:

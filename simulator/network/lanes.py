@@ -7,11 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from simulator.network import graph
+from simulator.network.arrays import ROUNDING, forwarding_of
 from simulator.network.parts import JobClass, Station
 from simulator.network.times import Schedule, mean_of
 
 MAX_CLASSES, MAX_LANES = 100, 1_000_000
-ROUNDING = 1e-9  # a row of routing this close to 1 is taken to sum to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +44,7 @@ class Lanes:
     @property
     def forwarding(self) -> np.ndarray:
         """The chance that a job goes on from each lane."""
-        total = np.bincount(self.source, self.routing.data, self.service.size)
-        return np.where(np.abs(total - 1) <= ROUNDING, 1.0, total)
+        return forwarding_of(self.routing)
 
     def flows(self, arrival: np.ndarray) -> np.ndarray:
         """Solve the traffic equations for the rate into each lane from all sides, shape (classes, nodes)."""

@@ -12,7 +12,7 @@ from scipy import sparse
 from simulator import _checks
 from simulator.network import arrays, graph
 from simulator.network.arrays import Change
-from simulator.network.lanes import ROUNDING, Lanes, lanes_of
+from simulator.network.lanes import Lanes, lanes_of
 from simulator.network.parts import JobClass, Station
 from simulator.network.times import Schedule
 
@@ -41,7 +41,7 @@ class Network:
     failure, repair : float or array_like
         Rates at which the whole node breaks down, busy or not, and is repaired. Service resumes where it stopped.
     changes : sequence of Change
-        Rates that take over at given times.
+        Rates and routings that take over at given times.
     names : sequence, optional
         A label for each node, used in results and messages. The default is 0, 1, 2, ….
 
@@ -104,7 +104,7 @@ class Network:
             }
         )
         self._check_nodes()
-        self._check_routing()
+        arrays.check_routing(matrix, names)
 
     @classmethod
     def build(cls, stations: Mapping[Hashable, Station], classes: Mapping[str, JobClass]) -> "Network":
@@ -179,8 +179,30 @@ class Network:
     @property
     def forwarding(self) -> np.ndarray:
         """The chance that a job goes on from each node rather than leaving, shape (nodes,)."""
-        total = np.bincount(self.source, self.probability, self.nodes)
-        return np.where(np.abs(total - 1) <= ROUNDING, 1.0, total)
+        return arrays.forwarding_of(self.routing)
+
+    @property
+    def routings(self) -> list[sparse.csr_array]:
+        """The lanes' routing at the start, and then that of each change that has one."""
+        return [self.lanes.routing, *(change.routing for change in self.changes if change.routing is not None)]
+
+    def lanes_with(self, routing: sparse.csr_array) -> Lanes:
+        """Return the lanes under one of the `routings`."""
+        return dataclasses.replace(self.lanes, routing=routing)
+
+    def routing_before(self, time: float) -> sparse.csr_array:
+        """Return the one of the `routings` that is in force just before `time`."""
+        return self.routings[sum(change.at < time and change.routing is not None for change in self.changes)]
+
+    def with_all_arcs(self) -> "Network":
+        """Return the network with every arc that it ever has, as in a run's history. Later ones have a chance of 0."""
+        first, *later = (routing.tocoo() for routing in self.routings)
+        if not later:
+            return self
+        chances = np.concatenate([first.data, *(0 * routing.data for routing in later)])
+        ends = np.hstack([routing.coords for routing in (first, *later)])
+        changes = [dataclasses.replace(change, routing=None) for change in self.changes]
+        return self.replace(routing=sparse.coo_array((chances, tuple(ends)), first.shape), changes=changes)
 
     def matrix(self, values: ArrayLike) -> sparse.csr_array:
         """Put one value for each arc into a sparse (nodes, nodes) matrix."""
@@ -196,7 +218,7 @@ class Network:
         return Network(**self._options() | options)
 
     def at(self, time: float) -> "Network":
-        """Return the network with the rates that are in force at `time`, for good.
+        """Return the network with the rates and the routing that are in force at `time`, for good.
 
         It has no changes, but for one at time 0 that stops any nodes that are stopped at `time`.
         """
@@ -208,7 +230,8 @@ class Network:
                 arrival = arrival if change.arrival is None else change.arrival
                 service = service if change.service is None else change.service
         stops = () if service.all() else [Change(0, service=service)]
-        return self.replace(arrival=arrival, service=np.where(service > 0, service, self.service), changes=stops)
+        service, routing = np.where(service > 0, service, self.service), self.routing_before(np.nextafter(time, np.inf))
+        return self.replace(arrival=arrival, service=service, routing=routing, changes=stops)
 
     def acyclic_order(self, purpose: str) -> np.ndarray:
         """Order the nodes from sources to sinks, or refuse on behalf of `purpose` if there is a cycle."""
@@ -261,25 +284,8 @@ class Network:
             doomed, self.names, self.repair, "repair rate", "must be above 0 where nodes fail", "give repair="
         )
 
-    def _check_routing(self) -> None:
-        if (bad := np.flatnonzero(~(self.probability >= 0))).size:
-            source, target = self.names[self.source[bad[0]]], self.names[self.target[bad[0]]]
-            raise ValueError(
-                f"routing from node {source!r} to node {target!r}: a probability must be 0 or more, "
-                f"got {self.probability[bad[0]]}; correct that entry"
-            )
-        forwarding = self.forwarding
-        arrays.refuse(
-            forwarding > 1, self.names, forwarding, "routing row", "must sum to at most 1", "scale the row down"
-        )
-        if (node := graph.trapped_node(self.routing, forwarding < 1)) is not None:
-            raise ValueError(
-                f"node {self.names[node]!r} is on a loop that jobs can never leave; "
-                "make a routing row of the loop sum to less than 1, or add an arc out of it"
-            )
-
     def __setstate__(self, state: dict[str, Any]) -> None:
-        changed = [rates for change in state["changes"] for rates in (change.arrival, change.service)]
+        changed = [rates for change in state["changes"] for rates in change.arrays]
         for value in [*state.values(), *changed]:
             if isinstance(value, np.ndarray):
                 value.flags.writeable = False
@@ -291,7 +297,7 @@ class Network:
     def _value(self) -> tuple[object, ...]:
         contents = [value.tobytes() for value in vars(self).values() if isinstance(value, np.ndarray)]
         changes = [
-            (change.at, *(None if rates is None else rates.tobytes() for rates in (change.arrival, change.service)))
+            (change.at, *(None if rates is None else rates.astype(float).tobytes() for rates in change.arrays))
             for change in self.changes
         ]
         return (self.names, *contents, *changes, *self.stations.values(), *self.classes.items())

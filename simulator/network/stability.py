@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from simulator.network.arrays import ROUNDING
 from simulator.network.graph import accumulate
-from simulator.network.lanes import ROUNDING, Lanes
+from simulator.network.lanes import Lanes
 from simulator.network.model import Network
 from simulator.network.times import Schedule, Times
 
@@ -35,9 +36,9 @@ class Stability(NamedTuple):
 def stability(network: Network, start: float, end: float, choices: np.ndarray | None) -> Stability:
     """Judge a run that is measured from `start` to `end`.
 
-    With agents, `choices` labels the lanes' arcs: agents divide the flow on arcs with one label as they like.
+    With agents, `choices` labels the lanes' arcs at `end`: agents divide the flow on arcs with one label as they like.
     """
-    lanes = network.lanes
+    lanes = network.lanes_with(network.routing_before(end))
     arrival, capacity, is_steady = _rates(network, start, end)
     capacity = capacity * (1 + 2 * ROUNDING * _is_paced(network))
     shape, source = arrival.shape, lanes.source

@@ -8,14 +8,14 @@ from simulator._jit import inline, kernel
 from simulator._random import keyed_uniform
 from simulator._records import NONE
 from simulator.learning.state import Learners
-from simulator.learning.steps import ASK, LEAVE, route
+from simulator.learning.steps import LEAVE, STOP, route
 from simulator.queueing import instants, moves, plain, stations, tallies
 from simulator.queueing.alias import draw
 from simulator.queueing.events import earliest
 from simulator.queueing.sources import emit
 from simulator.queueing.state import FOR_ROUTE, SERVED, SHARED_END, Features, System
 
-REACHED, PAUSED, OUT_OF_JOBS, OUT_OF_HOPS, OUT_OF_VISITS, ASKING, DEADLOCKED = range(7)
+REACHED, PAUSED, OUT_OF_JOBS, OUT_OF_HOPS, OUT_OF_VISITS, ASKING, FAULTY, DEADLOCKED = range(8)
 
 
 @kernel
@@ -45,8 +45,8 @@ def advance(system: System, features: Features | None, learners: Learners | None
                 if learners is not None and learners.settings[0].free_hop == NONE:
                     return OUT_OF_HOPS
                 target = _next_lane(system, learners, job, now)
-                if target == ASK:
-                    return ASKING
+                if learners is not None and target == STOP:
+                    return FAULTY if learners.settings[0].fault else ASKING
 
         if features is None:
             _move_plainly(system, learners, job, slot, target, now, is_new)
@@ -54,6 +54,8 @@ def advance(system: System, features: Features | None, learners: Learners | None
             _move_with_features(system, features, learners, job, slot, target, now, is_new)
             if clock.deadlocked >= 0:
                 return DEADLOCKED
+        if learners is not None and learners.settings[0].fault:
+            return FAULTY
     return PAUSED
 
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from simulator._jit import inline
 from simulator._records import NONE
+from simulator._vectors import prefetch
 from simulator.learning.state import Learners
-from simulator.learning.steps import see_arrival, see_wait
+from simulator.learning.steps import anticipate, see_arrival, see_wait
 from simulator.queueing import tallies
-from simulator.queueing.events import schedule
+from simulator.queueing.events import earliest, schedule
 from simulator.queueing.sources import begin_visit
 from simulator.queueing.state import System
 
@@ -18,7 +19,7 @@ def admit(system: System, learners: Learners | None, node: int, number: int, now
     queue, lane, job = system.queues[node], system.lanes[node], system.jobs[number]
     begin_visit(system, job, node)
     if learners is not None:
-        see_arrival(learners, system.queues, node, now)
+        see_arrival(learners, system.queues, node, node, now)
     tallies.integrate(system, None, node, now)
     lane.visits += 1
     lane.inside += 1
@@ -63,3 +64,8 @@ def finish(system: System, learners: Learners | None, node: int, slot: int, now:
         if learners is not None:
             see_wait(learners, node, wait)
     schedule(system.calendar, slot, due)
+    if learners is not None:  # the next event is mostly known by now, and a large network's agents outgrow the cache
+        upcoming = system.slots[earliest(system.calendar)[1]]
+        prefetch(system.jobs, upcoming.job)
+        prefetch(system.jobs, system.queues[upcoming.node].head)
+        anticipate(learners, upcoming.node)

@@ -1,14 +1,18 @@
 """Run a simulation, and hold what it measured."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+from scipy import sparse
 
 from simulator import _checks
 from simulator._random import check_seed
 from simulator.learning.agents import Agents
+from simulator.learning.arcs import owners_of
+from simulator.learning.state import learned
 from simulator.network import measures
 from simulator.network.model import Network
 from simulator.network.stability import stability
@@ -37,6 +41,8 @@ class Run:
     agents : Agents or None
     warmup : float
         As given, or as chosen by ``"auto"``.
+    memory : ndarray or None
+        What a `Learner`, `Router` or `Sarsa` had learned by the end. Their `memory=` takes it, to start another run.
     """
 
     summary: dict[str, float]
@@ -47,6 +53,7 @@ class Run:
     _history: dict[str, np.ndarray] = field(repr=False)
     _visits: np.ndarray | None = field(default=None, repr=False)
     warmup: float = 0.0
+    memory: np.ndarray | None = field(default=None, repr=False)
 
     @cached_property
     def visits(self) -> "pd.DataFrame":
@@ -65,8 +72,8 @@ class Run:
         """Snapshots over `time`, warm-up included. Each covers the interval since the one before."""
         import xarray as xr
 
-        names = measures.node_coordinate(self.network)
-        ends = {end: ("arc", names[getattr(self.network, end)].to_numpy()) for end in ("source", "target")}
+        names, arcs = measures.node_coordinate(self.network), self.network.with_all_arcs()
+        ends = {end: ("arc", names[getattr(arcs, end)].to_numpy()) for end in ("source", "target")}
         return xr.Dataset(
             {name: (("time", *DIMENSIONS[name]), rows) for name, rows in self._history.items()},
             coords={"time": self._times, "node": names, **ends},
@@ -83,7 +90,11 @@ class Run:
         last = int(np.argmin(np.abs(self._times - time)))
         first = last if since is None else np.sum(self._times[:last] <= _checks.number("since", since, 0, time))
         network = self.network.at(np.nextafter(self._times[last], 0))
-        return network.replace(routing=network.matrix(self._history["probability"][first : last + 1].mean(axis=0)))
+        arcs, span = self.network.with_all_arcs(), slice(first, last + 1)
+        chances = self._history["probability"][span].mean(axis=0)
+        kept = self._history["open"][span].any(axis=0) | (chances > 0) if "open" in self._history else slice(None)
+        ends = arcs.source[kept], arcs.target[kept]
+        return network.replace(routing=sparse.coo_array((chances[kept], ends), shape=(arcs.nodes, arcs.nodes)))
 
 
 def simulate(
@@ -102,7 +113,7 @@ def simulate(
     Parameters
     ----------
     network : Network
-    agents : Sarsa, MarginalCost, ShortestQueue, LeastExpectedDelay or Router, optional
+    agents : Sarsa, MarginalCost, ShortestQueue, LeastExpectedDelay, Router or Learner, optional
         Who routes the jobs; by default the network's fixed routing. Agents keep its chances of leaving and of rework.
     until, warmup : float
         `summary` and `nodes` are measured from `warmup` to `until`. The jobs that arrive in that time are followed
@@ -128,33 +139,64 @@ def simulate(
     DeadlockError
         If full stations block each other for good.
     """
-    until, max_jobs = checked_run(network, until, warmup), _checks.whole("max_jobs", max_jobs, 1, 100_000_000)
-    times, seed = np.linspace(0, until, _checks.whole("snapshots", snapshots, 1, 100_000) + 1)[1:], check_seed(seed)
-    if record:
-        visits.check_size(network, until)
-    start = automatic_warmup(network, agents, until, [seed], max_jobs) if warmup == "auto" else float(warmup)
-    simulation = Simulation(network, agents, seed, np.union1d(times, [start or until]), start, max_jobs, record)
+    measurement = Measurement(network, agents, until, warmup, seed, snapshots, max_jobs, record)
+    list(measurement.questions())
+    assert measurement.run
+    return measurement.run
 
-    first = last = statistics.read_totals(simulation.system, simulation.features)
-    history, snapshot_times = History(simulation, times, first), set(times.tolist())
-    for time in simulation.intervals():
-        last = statistics.read_totals(simulation.system, simulation.features)
-        first = last if time == start else first
-        if time in snapshot_times:
-            history.take(last)
-    change = statistics.between(first, last)
-    if not change["arrivals"].any():
-        raise ValueError(
-            f"no job arrived between warmup={start:g} and until={until:g}, so there is nothing to measure; "
-            "run for longer, or raise the arrival rates"
+
+class Measurement:
+    """A simulation on its way to a `Run`. The arguments are those of `simulate`."""
+
+    def __init__(
+        self,
+        network: Network,
+        agents: Agents | None,
+        until: float,
+        warmup: Any,
+        seed: int,
+        snapshots: int,
+        max_jobs: int,
+        record: bool,
+    ) -> None:
+        until, max_jobs = checked_run(network, until, warmup), _checks.whole("max_jobs", max_jobs, 1, 100_000_000)
+        times, seed = np.linspace(0, until, _checks.whole("snapshots", snapshots, 1, 100_000) + 1)[1:], check_seed(seed)
+        if record:
+            visits.check_size(network, until)
+        start = automatic_warmup(network, agents, until, [seed], max_jobs) if warmup == "auto" else float(warmup)
+        self.simulation = Simulation(
+            network, agents, seed, np.union1d(times, [start or until]), start, max_jobs, record
         )
-    recorded = visits.so_far(simulation) if record else None
-    simulation.follow_out()
-    history.close()
-    followed = statistics.read_totals(simulation.system, simulation.features)
-    change |= {name: followed[name] for name in _OF_FOLLOWED_JOBS}
-    summary, nodes = _measures(simulation, change, start)
-    return Run(summary, network, agents, nodes, times, history.rows, recorded, start)
+        self._times, self._start, self._record = times, start, record
+        self.run: Run | None = None
+
+    def questions(self) -> Iterator[None]:
+        """Simulate to the end and set `run`, with a pause whenever an environment must answer."""
+        simulation, times, start = self.simulation, self._times, self._start
+        first = last = statistics.read_totals(simulation.system, simulation.features)
+        history, snapshot_times = History(simulation, times, first), set(times.tolist())
+        for number, time in enumerate(simulation.ends.tolist()):
+            simulation.system.clock["interval"] = number
+            yield from simulation.questions(time)
+            last = statistics.read_totals(simulation.system, simulation.features)
+            first = last if time == start else first
+            if time in snapshot_times:
+                history.take(last)
+        change = statistics.between(first, last)
+        if not change["arrivals"].any():
+            raise ValueError(
+                f"no job arrived between warmup={start:g} and until={times[-1]:g}, so there is nothing to measure; "
+                "run for longer, or raise the arrival rates"
+            )
+        network, agents, learners = simulation.network, simulation.agents, simulation.learners
+        recorded = visits.so_far(simulation) if self._record else None
+        memory = learned(learners, agents) if learners and agents else None  # before the network empties
+        yield from simulation.follow_out()
+        history.close()
+        followed = statistics.read_totals(simulation.system, simulation.features)
+        change |= {name: followed[name] for name in _OF_FOLLOWED_JOBS}
+        summary, nodes = _measures(simulation, change, start)
+        self.run = Run(summary, network, agents, nodes, times, history.rows, recorded, start, memory)
 
 
 def checked_run(network: Network, until: float, warmup: Any) -> float:
@@ -173,7 +215,7 @@ def _measures(
     simulation: Simulation, change: statistics.Totals, warmup: float
 ) -> tuple[dict[str, float], dict[str, np.ndarray]]:
     network, learners, bins, everyone = simulation.network, simulation.learners, simulation.system.bins, slice(None)
-    choices = learners.arcs["agent"][np.argsort(learners.arcs["position"])].astype(int) if learners else None
+    choices = owners_of(network.lanes_with(network.routing_before(simulation.ends[-1]))) if learners else None
     certain = stability(network, warmup, simulation.ends[-1], choices)
     summary = statistics.summary(change, bins, certain, everyone)
     for row, name in enumerate(network.classes):

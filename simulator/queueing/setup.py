@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from simulator._random import new_state
 from simulator.learning.steps import LEAVE
-from simulator.network.arrays import DISTRIBUTIONS
+from simulator.network.arrays import DISTRIBUTIONS, forwarding_of
 from simulator.network.graph import topological_order
 from simulator.network.lanes import Lanes, rework_arcs
 from simulator.network.model import Network
@@ -32,7 +33,9 @@ def has_ties(network: Network) -> bool:
     """Whether events whose order matters can fall at the same instant."""
     given = [part or {} for jobs in network.classes.values() for part in (jobs.arrival, jobs.service, jobs.patience)]
     is_discrete = any(isinstance(time, Times) and time.kind != "quantiles" for part in given for time in part.values())
-    return is_discrete or bool(network.arcs and np.any(network.distribution == "fixed"))
+    return is_discrete or bool(
+        any(routing.nnz for routing in network.routings) and np.any(network.distribution == "fixed")
+    )
 
 
 def new_state_of(
@@ -45,7 +48,9 @@ def new_state_of(
     clock["has_ties"], clock["instant_end"] = has_ties(network), -1
     queues = np.zeros(network.nodes, state.QUEUE)
     queues["pace"], queues["servers"] = 1 if network.classes else 1 / network.service, network.servers
-    lanes, routes = _lanes(network)
+    lanes = np.zeros(network.lanes.service.size, state.LANE)
+    lanes["job_class"], lanes["node"] = np.divmod(np.arange(len(lanes)), network.nodes)
+    routes = _routes(lanes, network.lanes.routing)
     times, table, sources, entering = (_class_times if network.classes else _array_times)(network, len(routes))
     lanes["exponential_mean"] = np.where(times["kind"] == state.EXPONENTIAL, times["mean"], 0)[: len(lanes)]
     if has_features:
@@ -55,6 +60,7 @@ def new_state_of(
     else:
         features, slots = None, np.zeros(network.servers.sum(), state.SLOT)
         slots["next"], queues["free_slot"] = np.arange(1, len(slots) + 1), np.cumsum(network.servers) - network.servers
+        slots["node"] = np.repeat(np.arange(network.nodes), network.servers)
         calendar = calendar_of(np.full(len(slots), np.inf))
     by_urgency = np.argsort(
         [network.lanes.priority[lane // network.nodes] for _, lane, _ in entering] or [0], kind="stable"
@@ -90,18 +96,26 @@ def with_arrival_rates(system: System, rates: np.ndarray) -> System:
     return system._replace(routes=routes, arrivals=calendar_of(system.clock["now"].copy()))
 
 
-def _lanes(network: Network) -> tuple[np.ndarray, list[Any]]:
-    routing = network.lanes.routing
+def with_routing(system: System, routing: sparse.csr_array) -> System:
+    """Give a network from arrays a new fixed routing."""
+    routes, entering = (
+        np.array(_routes(system.lanes, routing), COLUMN),
+        system.routes[system.sources["first_column"][0] :],
+    )
+    system.sources["first_column"] = len(routes)
+    return system._replace(routes=np.append(routes, entering).astype(COLUMN))
+
+
+def _routes(lanes: np.ndarray, routing: sparse.csr_array) -> list[Any]:
+    """Make each lane's table of where its jobs go next, and note in `lanes` where it lies."""
     first, targets, chances = routing.indptr.tolist(), routing.indices.tolist(), routing.data.tolist()
     tables = [
         alias_columns([*targets[start:stop], LEAVE], [*chances[start:stop], 1 - onward])
-        for start, stop, onward in zip(first[:-1], first[1:], network.lanes.forwarding.tolist(), strict=True)
+        for start, stop, onward in zip(first[:-1], first[1:], forwarding_of(routing).tolist(), strict=True)
     ]
-    lanes = np.zeros(len(tables), state.LANE)
-    lanes["job_class"], lanes["node"] = np.divmod(np.arange(len(lanes)), network.nodes)
     lanes["columns"] = [len(table) for table in tables]
     lanes["first_column"] = np.cumsum(lanes["columns"]) - lanes["columns"]
-    return lanes, [column for table in tables for column in table]
+    return [column for table in tables for column in table]
 
 
 def _array_times(network: Network, first_column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
@@ -192,7 +206,7 @@ def _features(network: Network, seed: int) -> Features:
         state.SHARED_END: stations["discipline"] == state.SHARING,
     }
     if has_ties(network):
-        needed[state.SEATING], stations["upstream"] = np.ones(1, bool), _upstream(network)
+        needed[state.SEATING], stations["upstream"] = np.ones(1, bool), _upstream(network.with_all_arcs())
     timers = np.array([(kind, node) for kind, at in needed.items() for node in np.flatnonzero(at)], state.TIMER)
     stations["shared_slot"][needed[state.SHARED_END]] = np.flatnonzero(timers["kind"] == state.SHARED_END)
 

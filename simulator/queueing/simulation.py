@@ -1,16 +1,19 @@
-"""Driving the compiled loop, and doing for it what needs Python: more memory, new rates, a user's routing, errors."""
+"""Driving the compiled loop, and doing for it what needs Python: more memory, new rates, new arcs, errors."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
 from simulator._records import grow_pool
-from simulator.learning.agents import Agents, Router
-from simulator.learning.state import new_learners
+from simulator.learning.agents import Agents
+from simulator.learning.arcs import rewire
+from simulator.learning.faults import raise_fault
+from simulator.learning.state import Learners, new_learners
 from simulator.network.arrays import Change
 from simulator.network.graph import accumulate
 from simulator.network.model import Network
-from simulator.queueing import events, instants, loop, router, setup, state, tallies
+from simulator.queueing import events, instants, loop, setup, state, tallies
 
 MAX_VISITS = 10_000_000
 _EVENTS_PER_CALL = 500_000  # Python gets a turn, and sees Ctrl-C, several times a second
@@ -43,50 +46,44 @@ class Simulation:
         _check_clock(network, ends[-1])
         _check_population(network, max_jobs)
         self.network, self.agents, self.ends, self.max_jobs = network, agents, ends, max_jobs
-        self.learners = None if agents is None else new_learners(network, agents, np.random.default_rng(seed))
+        self.learners: Learners | None = None
+        if agents is not None:
+            self.learners, self._functions = new_learners(network, agents, np.random.default_rng(seed))
         has_features = record or setup.needs_features(network)
         self.system, self.features = setup.new_state_of(network, seed, ends, warmup, has_features=has_features)
         self._pending = list(reversed(network.changes))
-        self._memory = np.array(agents.memory if isinstance(agents, Router) else (), dtype=float)
         if record:
             self._add_visits()
 
-    def intervals(self) -> Iterator[float]:
-        """Run each interval in turn, and give its end."""
-        for number, end in enumerate(self.ends.tolist()):
-            self.system.clock["interval"] = number
-            self.run_to(end)
-            yield end
-
-    def follow_out(self) -> None:
-        """With no more arrivals, run until the jobs inside have left, for at most as long again."""
+    def follow_out(self) -> Iterator[None]:
+        """With no more arrivals, run until the jobs inside have left, for at most as long again. See `questions`."""
         self.system.clock["interval"] = len(self.ends)
         self.system = self.system._replace(arrivals=events.calendar_of(np.zeros(0)))
-        self._pending = [Change(change.at, service=change.service) for change in self._pending]
+        self._pending = [dataclasses.replace(change, arrival=None) for change in self._pending]
         if self.features:
             self.features = self.features._replace(visits=self.features.visits[:0])
         try:
             for time in self.ends[-1] * (1 + _FOLLOWING):
                 if self.system.queues["inside"].any():
-                    self.run_to(time)
+                    yield from self.questions(time)
         except DeadlockError:  # it came after the measured time
             self.system.clock["now"] = 2 * self.ends[-1]
         tallies.count_unfinished(self.system)
 
     def run_to(self, time: float) -> None:
-        """Handle all events up to `time`."""
-        for _ in self.questions(time):
-            assert isinstance(self.agents, Router) and self.learners
-            router.answer(self.agents, self.system, self.features, self.learners, self._memory, self._next_stop(time))
+        """Handle all events up to `time`, for agents that need no answers."""
+        list(self.questions(time))
 
     def questions(self, time: float) -> Iterator[None]:
-        """Handle the events up to `time`, and pause whenever a Router must answer."""
+        """Handle the events up to `time`, and pause whenever an environment must answer."""
         while True:
-            stop = self._next_stop(time)
+            stop = float(min(time, self._pending[-1].at if self._pending else time))
             reason = loop.advance(self.system, self.features, self.learners, stop, _EVENTS_PER_CALL)
             if reason == loop.ASKING:
                 yield
-            elif reason == loop.REACHED and self._pending and self._pending[-1].at <= time:
+            elif reason == loop.FAULTY and self.learners:
+                raise_fault(self.agents, self.learners, self.system.queues, self.system.clock["now"][0])
+            elif reason == loop.REACHED and stop < time:
                 self._apply(self._pending.pop())
             elif reason == loop.REACHED:
                 return
@@ -99,12 +96,13 @@ class Simulation:
             elif reason == loop.DEADLOCKED:
                 raise self._deadlock()
 
-    def _next_stop(self, time: float) -> float:
-        return float(min(time, self._pending[-1].at if self._pending else time))
-
     def _apply(self, change: Change) -> None:
         if change.arrival is not None:
             self.system = setup.with_arrival_rates(self.system, change.arrival)
+        if change.routing is not None and self.learners:
+            rewire(self.learners, self.network.lanes_with(change.routing))
+        elif change.routing is not None:
+            self.system = setup.with_routing(self.system, change.routing)
         if change.service is not None and self.features:
             self.features.stations["service"] = change.service
             times = events.times_in(self.system.calendar)
@@ -135,7 +133,7 @@ class Simulation:
         size = len(self.learners.hops)
         self.learners.settings["free_hop"] = size
         hops = grow_pool(self.learners.hops, max(2 * size, _FIRST_POOL))
-        self.learners = self.learners._replace(hops=hops, inputs=_lengthened(self.learners.inputs, len(hops)))
+        self.learners = self.learners._replace(hops=hops, notes=_lengthened(self.learners.notes, len(hops)))
 
     def _add_visits(self) -> None:
         """An event records at most two visits for each job inside."""
@@ -177,7 +175,7 @@ def _check_clock(network: Network, until: float) -> None:
         service = service if change.service is None else np.minimum(service, 1 / np.maximum(change.service, 1e-100))
         entering = entering if change.arrival is None else entering | (change.arrival > 0)
     if np.any(service[entering] < shortest):
-        ways = np.where(entering, accumulate(lanes.routing, service), np.inf)
+        ways = np.where(entering, np.min([accumulate(each, service) for each in network.routings], axis=0), np.inf)
         if ways.min() < shortest:
             name = network.names[int(ways.argmin()) % network.nodes]
             raise ValueError(

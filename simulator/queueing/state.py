@@ -82,7 +82,7 @@ SOURCE = record(
     due="f8",  # the sum of the gaps so far, and
     rounding="f8",  # what it lacks
 )
-SLOT = record(job="u4", next="u4")  # a server, without features
+SLOT = record(job="u4", next="u4", node="u4")  # a server, without features
 JOB = record(
     entered="f8",  # NaN for an unused one
     queued="f8",  # when its present wait began; NaN if it is not waiting

@@ -68,7 +68,7 @@ def admit(system: System, features: Features, learners: Learners | None, number:
     lane, rules = system.lanes[job.lane], features.lanes[job.lane]
     queue, station = system.queues[lane.node], features.stations[lane.node]
     if learners is not None:
-        see_arrival(learners, system.queues, job.lane, now)
+        see_arrival(learners, system.queues, lane.node, job.lane, now)
     touch(system, features, lane.node, now)
     tallies.integrate(system, features, job.lane, now)
     lane.visits += 1

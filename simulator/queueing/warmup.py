@@ -23,7 +23,10 @@ def automatic_warmup(
     is_closed, totals = network.lanes.population.any(), 0.0
     for seed in seeds:
         simulation = Simulation(network, agents, seed, ends, max_jobs=max_jobs)
-        readings = (job_time(simulation.system) for _ in simulation.intervals())
+        readings = []
+        for end in ends:
+            simulation.run_to(end)
+            readings.append(job_time(simulation.system))
         totals += np.array([reading if is_closed else reading.sum(keepdims=True) for reading in readings])
     return until * truncation(np.diff(totals, axis=0, prepend=0)) / BATCHES
 

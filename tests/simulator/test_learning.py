@@ -6,6 +6,7 @@ from scipy import optimize
 
 import simulator
 from simulator import WPL, Change, EpsilonGreedy, Network, Sarsa, simulate
+from simulator._jit import jit
 from simulator.learning import nets, policies, state, steps
 from simulator.learning.agents import SIGNALS
 from simulator.queueing.simulation import Simulation
@@ -17,25 +18,47 @@ def response(network, agents=None, **options):
     return simulate(network, agents, **{"until": 3000, "warmup": 1000, "seed": 0} | options).summary["response_time"]
 
 
-@pytest.mark.parametrize(("signals", "hidden"), [(1, 8), (3, 5)])
-def test_training_follows_the_gradient_with_momentum(signals, hidden):
+evaluate, train = jit(nets.evaluate), jit(nets.train)
+
+
+def value_by_formula(net, inputs, gain):
+    offset, output, bias, *slopes = net.swapaxes(0, 1).reshape(net.shape[1], -1)
+    sums = bias + inputs @ slopes
+    return offset[:8].sum() + gain * output @ (sums / (1 + np.abs(sums)))
+
+
+@pytest.mark.parametrize(("signals", "blocks"), [(1, 1), (3, 2)])
+def test_training_follows_the_gradient_with_momentum(signals, blocks):
     generator = np.random.default_rng(0)
-    weights, last_move = generator.normal(size=(2, nets.FIRST_INPUT + signals, hidden))
-    last_move[nets.OFFSET, 1:] = 0
-    inputs = generator.uniform(-1, 1, signals)
-    gradient = optimize.approx_fprime(weights.ravel(), lambda flat: nets.evaluate(flat.reshape(weights.shape), inputs))
+    weights, last_move = generator.normal(size=(2, 3, blocks, nets.FIRST_INPUT + signals, 8)).astype(np.float32)
+    last_move[:, 1:, nets.OFFSET] = 0
+    inputs, net = generator.uniform(-1, 1, signals), weights[1].astype(float)
+    assert evaluate(weights, 1, inputs, 0.9) == pytest.approx(value_by_formula(net, inputs, 0.9), abs=1e-5)
+    gradient = optimize.approx_fprime(net.ravel(), lambda flat: value_by_formula(flat.reshape(net.shape), inputs, 0.9))
+    gradient = gradient.reshape(net.shape)
+    gradient[:, nets.OFFSET] /= 8  # eight numbers share the offset's step
     trained, velocity = weights.copy(), last_move.copy()
-    nets.train(trained, velocity, inputs, 0.7, 0.3)
-    np.testing.assert_allclose(trained - weights, 0.7 * gradient.reshape(weights.shape) + 0.3 * last_move, atol=1e-6)
-    np.testing.assert_allclose(velocity, trained - weights, atol=1e-12)
+    train(trained, velocity, 1, inputs, 0.9, 0.7, 0.3)
+    np.testing.assert_allclose(trained[1] - net, 0.7 * gradient + 0.3 * last_move[1], atol=1e-5)
+    np.testing.assert_allclose(velocity[1], trained[1] - net, atol=1e-6)
+    np.testing.assert_array_equal(trained[[0, 2]], weights[[0, 2]])
 
 
-@pytest.mark.parametrize("seed", range(12))
+def test_units_that_only_fill_a_block_stay_idle():
+    memory = simulate(Network([1, 0, 0], [9, 9, 1.5], FORK), Sarsa(hidden=11), until=200, warmup=0, seed=0).memory
+    outputs = memory[:, 1:].reshape(2, 2, 4, 8)[:, :, nets.OUTPUT].reshape(2, 16)
+    assert outputs[:, :11].all() and not outputs[:, 11:].any()
+
+
+@pytest.mark.parametrize("seed", range(24))
 @pytest.mark.filterwarnings("ignore:Values in x were outside bounds")  # the oracle's, in scipy 1.15
 def test_projection_against_a_general_solver(seed):
     generator = np.random.default_rng(seed)
     size = generator.integers(1, 8)
-    point, floor = generator.normal(0.3, generator.choice([0.05, 1]), size), generator.uniform(0, 1 / size)
+    point, floor = (
+        generator.normal(generator.choice([-1, 0.3]), generator.choice([0.05, 1]), size),
+        generator.uniform(0, 1 / size),
+    )
     truth = optimize.minimize(
         lambda x: np.sum((x - point) ** 2),
         np.full(size, 1 / size),
@@ -49,7 +72,7 @@ def test_projection_against_a_general_solver(seed):
 
 def step(policy, values, chances):
     chances = np.array(chances, dtype=float)
-    policies.apply_policy(policy.code, np.array(list(vars(policy).values())), np.array(values, dtype=float), chances)
+    policy.rule(np.array(values, dtype=float), chances, np.array(list(vars(policy).values())))
     return chances
 
 
@@ -107,7 +130,7 @@ def test_values_reach_the_sarsa_fixed_point(options):
     simulation = Simulation(delays(7, 1, 5, 2, 2), agents, 0, np.array([50_000.0]))
     simulation.run_to(50_000.0)
     learners = simulation.learners
-    values = [arc["scale"] * nets.evaluate(learners.weights[arc["net"]], -np.ones(1)) for arc in learners.arcs]
+    values = [arc["scale"] * evaluate(learners.weights, int(arc["net"]), -np.ones(1), 1.0) for arc in learners.arcs]
     assert values == pytest.approx([-9, -11, -5, -5], abs=0.2)  # a step of 0.002 leaves a jitter of about 0.05
 
 
@@ -197,7 +220,10 @@ def test_agents_are_immutable_values():
         (Sarsa, {"hidden": 0}),
         (Sarsa, {"training_window": 0}),
         (Sarsa, {"policy": type("Mine", (WPL,), {})()}),
-        (Sarsa, {"policy": policies.Policy()}),
+        (Sarsa, {"reward": "time"}),
+        (Sarsa, {"memory": [1, 2]}),
+        (Sarsa, {"parameters": {"rate": 1}}),
+        (Sarsa, {"signals": [len]}),
         (simulator.MarginalCost, {"memory": 0}),
         (Sarsa, {"shared": "no"}),
         (Sarsa, {"signals": ["delay"]}),

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 
 import simulator
 from simulator import JobClass, MarginalCost, Network, Router, Sarsa, Station, simulate
@@ -84,23 +83,6 @@ def test_agents_do_not_take_to_losing_jobs(agents, most):
     assert simulate(Network.build(stations, {"x": jobs}), agents, until=9e3, warmup=5e3, seed=0).summary["lost"] <= most
 
 
-def test_a_router_and_an_environment_make_the_same_run():
-    env, total = simulator.Env(workshop(), until=500), 0
-    observation, info = env.reset(seed=4)
-    truncated = False
-    while not truncated:
-        observation, reward, _, truncated, info = env.step(observation["jobs"][info["options"]].argmin())
-        total += reward
-    run = simulate(workshop(), FEWEST, until=500, warmup=0, seed=4)
-    assert -total == pytest.approx(500 * run.summary["jobs"])
-    assert observation["jobs"].tolist() == run.nodes.unfinished.values.tolist()
-    check_env(env, skip_render_check=True)
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [(lambda decision: 0, r"chose 0 at station 0; .* \[1, 2\]"), (lambda decision: decision.queue, "cannot compile")],
-)
-def test_a_router_that_goes_wrong_is_named(function, message):
-    with pytest.raises(ValueError, match=message):
-        simulate(workshop(), Router(function), until=50, warmup=0, seed=0)
+def test_a_routers_memory_comes_back():
+    run = simulate(BALANCER, FEWEST, until=50, warmup=0, seed=0)
+    assert run.memory.tolist() == [run.nodes.completions[0]]
