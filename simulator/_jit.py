@@ -9,6 +9,7 @@ import ast
 import contextlib
 import functools
 import hashlib
+import pickle
 import types
 from collections.abc import Callable
 from pathlib import Path
@@ -45,9 +46,8 @@ def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on its first call, and cache it on disk. It releases the GIL.
 
-    The classes of its arguments must tell its signatures apart.
+    Signatures are told apart by the classes of the arguments, which is quick, and enough for the package's kernels.
     """
-
     variants: dict[tuple[type, ...], Any] = {}
 
     @functools.wraps(function)
@@ -56,6 +56,7 @@ def kernel(function: Function) -> Function:
         if classes not in variants:
             signature = tuple(map(numba.typeof, arguments))
             variants[classes] = cached(functools.partial(numba.njit, signature, **_OPTIONS), function, signature)
+            variants[classes].disable_compile(False)
         return variants[classes](*arguments)
 
     return cast(Function, call)
@@ -78,7 +79,11 @@ def cached(decorator: Callable[..., Any], function: Any, variant: object) -> Any
         for path in folder.glob(f"{Path(function.__code__.co_filename).stem}.{name}*.nb[ci]"):
             if current not in path.name:
                 path.unlink(missing_ok=True)
-        return decorator(cache=True)(copy)
+        try:
+            return decorator(cache=True)(copy)
+        except (EOFError, pickle.UnpicklingError):  # a crash has cut a file short
+            for path in folder.glob(f"*.{copy.__qualname__}-*"):
+                path.unlink(missing_ok=True)
     return decorator(cache=False)(function)
 
 

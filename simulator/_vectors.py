@@ -1,7 +1,7 @@
 """Eight single-precision numbers that compiled code works on at once, in one register where the processor has such.
 
 LLVM leaves loops as short as a net's hidden layer unvectorised, so the nets spell their vectors out. These functions,
-and the operators + − × ÷, exist only in compiled code.
+and the operators + − × ÷, exist only in compiled code. So does `prefetch`, the other instruction that numba lacks.
 """
 
 import operator

@@ -60,6 +60,13 @@ def test_workers_share_a_cache_that_an_edit_elsewhere_renews(package):
     assert len(list((package / "__pycache__").glob("*.nbc"))) == 2
 
 
+def test_a_cache_that_was_cut_short_is_renewed(package):
+    output(start(package))
+    for path in (package / "__pycache__").glob("*.nbc"):
+        path.write_bytes(path.read_bytes()[:99])
+    assert [output(start(package)) for _ in range(3)][::2] == [["2", "1.0", "compiled"], ["2", "1.0", "loaded"]]
+
+
 def test_read_only_install(package):
     (package / "__pycache__").touch()  # a file in the folder's place stops even root
     assert output(start(package)) == ["2", "1.0", "compiled"]
