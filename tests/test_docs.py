@@ -48,19 +48,33 @@ def test_studies_run(folder, script):
 
 
 @pytest.mark.parametrize(
-    "commands",
+    ("command", "tables", "figures"),
     [
-        ["network_structure.py --nodes 80"],
-        ["sensitivity.py --nodes 10"],
-        ["compare_allocation.py --defaults --seeds 2"],
-        [
-            "compare_calibrations.py bbv-1.8-greedy --nodes 8 --workers 0 --seeds 2",
-            "learning_dynamics.py bbv-1.8-greedy --nodes 8",
-        ],
+        ("dahlem.py --workers 0", 9, 9),
+        ("creech.py --workers 1 --defaults", 7, 5),
     ],
-    ids=lambda commands: commands[0].split()[0],
 )
-def test_the_other_scripts_print_their_tables(folder, commands):
-    for script, *arguments in map(str.split, commands):
-        done = folder.python(ROOT / "studies" / script, *arguments)
-        assert done.returncode == 0 and "| --- |" in done.stdout, done.stderr
+def test_the_theses_scripts_print_their_tables_and_draw_their_figures(folder, command, tables, figures):
+    script, *arguments = command.split()
+    done = folder.python(ROOT / "studies" / script, "--size", "small", *arguments)
+    assert done.returncode == 0, done.stderr
+    assert (done.stdout.count("\n| --- |"), len(list(folder.path.glob("results/*/*.png")))) == (tables, figures)
+    assert "nan" not in done.stdout
+
+
+def test_a_thesis_runs_on_workers_that_lack_its_files(folder):
+    code = f"""
+        import sys
+        import distributed
+
+        if __name__ == "__main__":
+            with distributed.Client(n_workers=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+                sys.path.append({str(ROOT / "studies")!r})  # once the workers have started without it
+                import creech
+
+                creech.main(["resources", "--size", "small"], client)
+                print(len(client.scheduler_info()["workers"]))
+    """
+    folder.write("own.py", code)
+    done = folder.python("own.py")
+    assert done.stdout.endswith("resources.png\n1\n"), done.stderr

@@ -286,5 +286,9 @@ SYSTEMS: Mapping[str, System] = MappingProxyType(
         ),
         "sensors/degraded": SensorNetwork(failure=0.25),
         "sensors/degraded-quality": SensorNetwork(failure=0.25, objectives=_FOR_QUALITY),
+        # Not the thesis's: one in which `lifetime` tells agents apart. The minimum is that of example 12.6.2.
+        "sensors/wearing": SensorNetwork(
+            objectives=_FOR_QUALITY, failure=0.025, disruption=(0, 10_000_000), min_coverage=0.5
+        ),
     }
 )

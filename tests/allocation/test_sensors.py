@@ -1,5 +1,7 @@
 """The sensor network, against direct calculation and the thesis."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -118,3 +120,14 @@ def test_the_field_shows_every_sensor_and_path():
     assert [tuple(path[0]) for path in drawn["task path"].get_segments()] == [(0.1, 0.1)] * 10
     with pytest.raises(ValueError, match="not a run of a sensor network"):
         sensor_field(simulate(ResourceSystem(), Uniform(), episodes=1, seed=0))
+
+
+def test_lifetime_shortens_as_sensors_fail_sooner():
+    def lifetimes(failure):
+        system = replace(SYSTEMS["sensors/wearing"], failure=failure)
+        runs = [simulate(system, QRouting(), episodes=1500, seed=seed) for seed in range(20)]
+        return np.array([run.summary["lifetime"] for run in runs])
+
+    slow, quick = lifetimes(0.025), lifetimes(0.1)
+    assert slow.min() > 0
+    assert (slow - 2 * quick).mean() > 3 * (slow - 2 * quick).std(ddof=1) / np.sqrt(20)
