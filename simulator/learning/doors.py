@@ -1,7 +1,7 @@
 """The doors through which the event loop calls functions that it was not compiled with.
 
 Each such function is compiled on its own, and the loop is given its address. So the loop stays in the cache, and a new
-function costs a fraction of a second. An exception cannot pass a door: it comes back as NaN.
+function costs little to compile. An exception cannot pass a door: it comes back as NaN.
 """
 
 import functools

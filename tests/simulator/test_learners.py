@@ -2,6 +2,8 @@
 
 import math
 import pickle
+import runpy
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -257,3 +259,12 @@ def test_a_function_that_goes_wrong_gets_a_short_error_with_its_line(agents, mes
 def test_bad_learners_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_the_manuals_q_learner_beats_the_best_fixed_routing():
+    root = Path(__file__).parents[2]
+    script = root / "studies" / "calibrate_q_learning.py"
+    assert script.read_text(encoding="utf-8") in (root / "docs" / "learners.md").read_text(encoding="utf-8")
+    example = runpy.run_path(str(script))
+    fixed = simulator.jackson(simulator.optimal_routing(example["network"])).summary["response_time"]
+    assert max(example["simulate"](0.03, 0.01, seed) for seed in range(3)) < fixed / example["uniform"] < 1
