@@ -3,10 +3,13 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from simulator._random import new_state
 from simulator.learning.steps import LEAVE
-from simulator.network.arrays import DISTRIBUTIONS
+from simulator.network.arrays import DISTRIBUTIONS, forwarding_of
+from simulator.network.graph import topological_order
+from simulator.network.lanes import Lanes, rework_arcs
 from simulator.network.model import Network
 from simulator.network.parts import DISCIPLINES
 from simulator.network.times import Schedule, Times, mean_of
@@ -22,7 +25,17 @@ _TABLES = {"quantiles": state.QUANTILES, "atoms": state.ATOMS, "trace": state.TR
 
 def needs_features(network: Network) -> bool:
     """Whether there is more to it than plain first-come, first-served queues."""
-    return bool(network.classes or network.failure.any() or any(c.service is not None for c in network.changes))
+    changes_speed = any(change.service is not None for change in network.changes)
+    return bool(network.classes or network.failure.any() or changes_speed or has_ties(network))
+
+
+def has_ties(network: Network) -> bool:
+    """Whether events whose order matters can fall at the same instant."""
+    given = [part or {} for jobs in network.classes.values() for part in (jobs.arrival, jobs.service, jobs.patience)]
+    is_discrete = any(isinstance(time, Times) and time.kind != "quantiles" for part in given for time in part.values())
+    return is_discrete or bool(
+        any(routing.nnz for routing in network.routings) and np.any(network.distribution == "fixed")
+    )
 
 
 def new_state_of(
@@ -32,9 +45,12 @@ def new_state_of(
     clock = np.zeros(1, state.CLOCK)
     clock["first_measured"], clock["past_end"] = np.searchsorted(ends, warmup, side="right"), len(ends)
     clock["first_bin"], clock["deadlocked"] = first_bin(ends[-1]), -1
+    clock["has_ties"], clock["instant_end"] = has_ties(network), -1
     queues = np.zeros(network.nodes, state.QUEUE)
     queues["pace"], queues["servers"] = 1 if network.classes else 1 / network.service, network.servers
-    lanes, routes = _lanes(network)
+    lanes = np.zeros(network.lanes.service.size, state.LANE)
+    lanes["job_class"], lanes["node"] = np.divmod(np.arange(len(lanes)), network.nodes)
+    routes = _routes(lanes, network.lanes.routing)
     times, table, sources, entering = (_class_times if network.classes else _array_times)(network, len(routes))
     lanes["exponential_mean"] = np.where(times["kind"] == state.EXPONENTIAL, times["mean"], 0)[: len(lanes)]
     if has_features:
@@ -44,8 +60,12 @@ def new_state_of(
     else:
         features, slots = None, np.zeros(network.servers.sum(), state.SLOT)
         slots["next"], queues["free_slot"] = np.arange(1, len(slots) + 1), np.cumsum(network.servers) - network.servers
+        slots["node"] = np.repeat(np.arange(network.nodes), network.servers)
         calendar = calendar_of(np.full(len(slots), np.inf))
-    streams = range(_FIRST_SOURCE_STREAM, _FIRST_SOURCE_STREAM + len(sources) + 1)
+    by_urgency = np.argsort(
+        [network.lanes.priority[lane // network.nodes] for _, lane, _ in entering] or [0], kind="stable"
+    )
+    sources, streams = sources[by_urgency], (_FIRST_SOURCE_STREAM + np.append(by_urgency, len(sources))).tolist()
     system = System(
         clock=clock,
         queues=queues,
@@ -76,18 +96,26 @@ def with_arrival_rates(system: System, rates: np.ndarray) -> System:
     return system._replace(routes=routes, arrivals=calendar_of(system.clock["now"].copy()))
 
 
-def _lanes(network: Network) -> tuple[np.ndarray, list[Any]]:
-    routing = network.lanes.routing
+def with_routing(system: System, routing: sparse.csr_array) -> System:
+    """Give a network from arrays a new fixed routing."""
+    routes, entering = (
+        np.array(_routes(system.lanes, routing), COLUMN),
+        system.routes[system.sources["first_column"][0] :],
+    )
+    system.sources["first_column"] = len(routes)
+    return system._replace(routes=np.append(routes, entering).astype(COLUMN))
+
+
+def _routes(lanes: np.ndarray, routing: sparse.csr_array) -> list[Any]:
+    """Make each lane's table of where its jobs go next, and note in `lanes` where it lies."""
     first, targets, chances = routing.indptr.tolist(), routing.indices.tolist(), routing.data.tolist()
     tables = [
         alias_columns([*targets[start:stop], LEAVE], [*chances[start:stop], 1 - onward])
-        for start, stop, onward in zip(first[:-1], first[1:], network.lanes.forwarding.tolist(), strict=True)
+        for start, stop, onward in zip(first[:-1], first[1:], forwarding_of(routing).tolist(), strict=True)
     ]
-    lanes = np.zeros(len(tables), state.LANE)
-    lanes["job_class"], lanes["node"] = np.divmod(np.arange(len(lanes)), network.nodes)
     lanes["columns"] = [len(table) for table in tables]
     lanes["first_column"] = np.cumsum(lanes["columns"]) - lanes["columns"]
-    return lanes, [column for table in tables for column in table]
+    return [column for table in tables for column in table]
 
 
 def _array_times(network: Network, first_column: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[Any]]:
@@ -144,6 +172,16 @@ def _described(time: float | Times | Schedule | None) -> tuple[int, float, float
     return state.NEVER if time is None else state.EXPONENTIAL, mean_of(time or 0), 0, np.zeros(0)
 
 
+def _upstream(network: Network) -> np.ndarray:
+    """Number the stations so that each comes after those to which it sends jobs, rework apart."""
+    merged = Lanes(network.arrival[None], 1 / network.service[None], network.routing, np.zeros(1), np.zeros(1))
+    onward = network.matrix(1.0 * ~rework_arcs(merged))
+    onward.eliminate_zeros()
+    order = topological_order(onward)
+    assert order is not None
+    return np.argsort(order[::-1])
+
+
 def _features(network: Network, seed: int) -> Features:
     stations = np.zeros(network.nodes, state.STATION)
     stations["room"], stations["share"], stations["service"] = np.inf, 1, 1 if network.classes else network.service
@@ -167,6 +205,8 @@ def _features(network: Network, seed: int) -> Features:
         state.BREAKDOWN: network.failure > 0,
         state.SHARED_END: stations["discipline"] == state.SHARING,
     }
+    if has_ties(network):
+        needed[state.SEATING], stations["upstream"] = np.ones(1, bool), _upstream(network.with_all_arcs())
     timers = np.array([(kind, node) for kind, at in needed.items() for node in np.flatnonzero(at)], state.TIMER)
     stations["shared_slot"][needed[state.SHARED_END]] = np.flatnonzero(timers["kind"] == state.SHARED_END)
 
@@ -183,6 +223,8 @@ def _features(network: Network, seed: int) -> Features:
         timers=timers,
         shifts=np.array(shifts, state.SHIFT_STEP),
         unsettled=np.zeros(network.nodes, np.uint32),
+        unseated=np.zeros(network.nodes, np.uint32),
+        agenda=calendar_of(np.full(len(timers), np.inf)),
         frontier=np.zeros(network.nodes, np.uint32),
         failure_random=new_state(seed, _FAILURE_STREAM),
         visits=np.zeros(0, state.VISIT),
